@@ -1,0 +1,1 @@
+"""The gpuhold controller: binder, node agent and kubectl plugin."""
