@@ -1,0 +1,130 @@
+"""A small synchronous Kubernetes client that speaks plain JSON."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from .api_errors import GPU_API, ApiError, ClusterError, KindNotServedError, no_answer, refusal
+from .kubeconfig import Kubeconfig, load_configuration
+
+__all__ = ["GPU_API", "ApiClient", "ApiError", "ClusterError", "Json", "KindNotServedError", "segment"]
+
+Json = dict[str, Any]
+
+PAGE_SIZE = 500
+CONNECT_TIMEOUT = 10.0
+# Well inside the life of a projected token or a rotated kubelet certificate.
+CREDENTIALS_MAX_AGE = 300.0
+
+
+def segment(name: str) -> str:
+    """Make a name safe as one part of a path."""
+    return quote(name, safe="")
+
+
+class ApiClient:
+    """Every method raises ClusterError, or its subclass ApiError when the server refused.
+
+    Credentials are loaded at the first request, and again when they are old or a request failed because of
+    them or the connection, so a long-lived client follows their rotation.
+    """
+
+    def __init__(self, kubeconfig: Kubeconfig = None, context: str | None = None, timeout: float = 30.0) -> None:
+        self.timeout = timeout
+        self._kubeconfig = kubeconfig
+        self._context = context
+        self._client: Any = None
+        self._loaded_at = 0.0
+
+    def close(self) -> None:
+        """Drop the connections and the credentials. The next request loads them afresh."""
+        if self._client is not None:
+            self._client.rest_client.close()
+            self._client = None
+
+    def get(self, path: str) -> Json | None:
+        """Return the object, or None if it does not exist. A kind that is not served is an error."""
+        try:
+            return self.request("GET", path)
+        except ApiError as error:
+            if error.status == 404 and not isinstance(error, KindNotServedError):
+                return None
+            raise
+
+    def items(self, path: str, query: Mapping[str, str] | None = None) -> Iterator[Json]:
+        """List a collection page by page."""
+        page_query = {**(query or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            page = self.request("GET", path, query=page_query)
+            yield from page.get("items") or []
+            page_query["continue"] = page.get("metadata", {}).get("continue", "")
+            if not page_query["continue"]:
+                return
+
+    def create(self, path: str, body: Json, query: Mapping[str, str] | None = None) -> Json:
+        return self.request("POST", path, body, query)
+
+    def merge_patch(self, path: str, body: Json, query: Mapping[str, str] | None = None) -> Json:
+        return self.request("PATCH", path, body, query, "application/merge-patch+json")
+
+    def delete(self, path: str, query: Mapping[str, str] | None = None) -> bool:
+        """Return whether there was something to delete."""
+        try:
+            self.request("DELETE", path, query=query)
+        except ApiError as error:
+            if error.status == 404 and not isinstance(error, KindNotServedError):
+                return False
+            raise
+        return True
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Json:
+        client = self._connected()
+        server = client.configuration.host
+        try:
+            _, url, headers, _, _ = client.param_serialize(
+                method,
+                f"{path}?{urlencode(query)}" if query else path,
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                auth_settings=["BearerToken"],
+            )
+            timeouts = (min(CONNECT_TIMEOUT, self.timeout), self.timeout)
+            response = client.call_api(method, url, headers, body, _request_timeout=timeouts)
+            data = response.read()
+        except Exception as error:
+            self.close()
+            raise no_answer(server, error) from None
+        if response.status == 401:
+            self.close()
+        if response.status >= 300:
+            raise refusal(server, path, response.status, data)
+        try:
+            reply: Json = json.loads(data)
+        except ValueError:
+            raise ClusterError(f"{server} is not a Kubernetes API server. Check the kubeconfig's address.") from None
+        return reply
+
+    def _connected(self) -> Any:
+        if time.monotonic() - self._loaded_at > CREDENTIALS_MAX_AGE:
+            self.close()
+        if self._client is None:
+            configuration = load_configuration(self._kubeconfig, self._context)
+            from kubernetes import client
+
+            # urllib3's own retries would multiply the timeout.
+            configuration.retries = False
+            configuration.host = configuration.host.rstrip("/")
+            self._client = client.ApiClient(configuration)
+            self._client.user_agent = "gpuhold"
+            self._loaded_at = time.monotonic()
+        return self._client
