@@ -1,0 +1,131 @@
+"""Gather a host's GPU facts. They are plain JSON, because Ansible carries them from the host to the control node."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .device_ids import Locator
+from .drivers import Identity, driver_versions, identity, nvidia_identities
+from .kubelet import DEFAULT_TIMEOUT, KubeletError, KubeletView, PluginDevice, Pod, read_kubelet
+from .models import VENDORS, model_name
+from .passthrough import blockers
+from .pci import Bus, Gpu, SysfsError, scan
+from .usage import Usage, work_out_usage
+
+
+class Inventory(NamedTuple):
+    facts: dict[str, Any]
+    warnings: list[str]
+
+
+def gather(
+    sysfs: str = "/sys", procfs: str = "/proc", socket: str | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> Inventory:
+    """Never fails: the facts `sysfs` and `kubelet` say what could not be read."""
+    # kubelet comes first, so that a vGPU created between the two reads is not taken for a lost one.
+    view: KubeletView | KubeletError
+    try:
+        view = read_kubelet(socket, timeout)
+    except KubeletError as error:
+        view = error
+    return describe(sysfs, procfs, view)
+
+
+def describe(sysfs: str, procfs: str, view: KubeletView | KubeletError) -> Inventory:
+    sysfs_error = None
+    try:
+        bus = scan(sysfs)
+    except SysfsError as error:
+        sysfs_error = str(error)
+        bus = Bus(sysfs, warnings=[f"No GPUs are reported: {error}."])
+    nvidia = nvidia_identities(procfs)
+    versions = driver_versions(bus)
+    resources = _plugin_resources(view, Locator(bus, nvidia)) if isinstance(view, KubeletView) else None
+    usage = None if resources is None else work_out_usage(resources)
+    cards = [gpu for gpu in bus.gpus.values() if not gpu.parent]
+    facts = {
+        "count": len(cards),
+        "vendors": dict(Counter(VENDORS[card.vendor_id] for card in cards)),
+        "degraded": usage.degraded if usage else None,
+        "resource_names": usage.resource_names if usage else None,
+        "sysfs": {"readable": sysfs_error is None, "error": sysfs_error},
+        "kubelet": {"reachable": usage is not None, "error": None if usage else str(view)},
+        "devices": [
+            {**_hardware(bus, gpu, identity(bus, gpu, nvidia), versions.get(gpu.driver)), **_use(gpu, usage)}
+            for gpu in bus.gpus.values()
+        ],
+        "plugin_resources": resources,
+    }
+    return Inventory(facts, bus.warnings)
+
+
+def _hardware(bus: Bus, gpu: Gpu, names: Identity, driver_version: str | None) -> dict[str, Any]:
+    in_the_way = blockers(bus, gpu)
+    return {
+        "pci_address": gpu.address,
+        "vendor": VENDORS[gpu.vendor_id],
+        "vendor_id": gpu.vendor_id,
+        "device_id": gpu.device_id,
+        "model": model_name(gpu.vendor_id, gpu.device_id),
+        "function": gpu.function,
+        "vfs": gpu.vfs,
+        "parent": gpu.parent,
+        "profile": gpu.profile,
+        "driver": gpu.driver,
+        "numa_node": gpu.numa_node,
+        "iommu_group": gpu.iommu_group,
+        "responding": gpu.responding,
+        "uuid": names.uuid,
+        "driver_version": driver_version or None,
+        "product_name": names.product_name,
+        "passthrough": {"ready": not in_the_way, "blockers": in_the_way},
+    }
+
+
+def _use(gpu: Gpu, usage: Usage | None) -> dict[str, Any]:
+    if usage is None:
+        return {"resource_name": None, "healthy": None, "allocatable": None, "used_by": None}
+    function = usage.functions.get(gpu.address)
+    if function is None:
+        return {"resource_name": None, "healthy": None, "allocatable": 0, "used_by": []}
+    return {
+        "resource_name": function.resource_name,
+        "healthy": function.healthy,
+        "allocatable": function.allocatable,
+        "used_by": _users(function.users),
+    }
+
+
+def _users(pods: Iterable[Pod]) -> list[dict[str, str]]:
+    return [{"namespace": pod.namespace, "pod": pod.name} for pod in sorted(pods)]
+
+
+def _plugin_resources(view: KubeletView, locator: Locator) -> list[dict[str, Any]]:
+    """Every resource, since only the GPUNode knows which of them had GPUs. Devices that are not GPUs are counted."""
+    holders: dict[PluginDevice, set[Pod]] = defaultdict(set)
+    for pod, devices in view.held.items():
+        for device in devices:
+            holders[device].add(pod)
+    by_resource: dict[str, list[PluginDevice]] = defaultdict(list)
+    for device in sorted(view.allocatable | holders.keys()):
+        by_resource[device.resource_name].append(device)
+
+    resources = []
+    for name, members in by_resource.items():
+        locations = locator.locate([each.id for each in members])
+        offered = [each.id for each in members if each in view.allocatable]
+        gpus = [
+            {
+                "id": each.id,
+                "pci_addresses": list(locations[each.id].addresses),
+                "allocatable": each in view.allocatable,
+                "used_by": _users(holders.get(each, ())),
+            }
+            for each in members
+            if locations[each.id].is_gpu
+        ]
+        missing = [each for each in offered if locations[each].missing]
+        resources.append({"name": name, "allocatable": len(offered), "missing": missing, "gpus": gpus})
+    return resources

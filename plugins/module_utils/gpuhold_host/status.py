@@ -1,0 +1,63 @@
+"""Turn a host's facts into its share of a GPUNode's status."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from .kubelet import Pod
+from .usage import FunctionUsage, work_out_usage
+
+# The binder owns the other fields.
+HOST_FIELDS = ("devices", "resourceNames", "degraded")
+
+
+class IncompleteFactsError(Exception):
+    """Writing these facts would erase what is known about the host."""
+
+
+def stored_status(gpu_node: dict[str, Any] | None) -> dict[str, Any]:
+    """The host's fields of a GPUNode, in the form that `host_status` gives."""
+    status = (gpu_node or {}).get("status") or {}
+    return {name: status.get(name) or None for name in HOST_FIELDS}
+
+
+def host_status(facts: dict[str, Any], live_pods: Collection[Pod], gpu_node: dict[str, Any] | None) -> dict[str, Any]:
+    """The status as a merge patch: an empty list is None. It has no timestamps, so an unchanged host gives the same."""
+    stored = stored_status(gpu_node)
+    if not facts["sysfs"]["readable"] and any(stored.values()):
+        raise IncompleteFactsError(f"the host's GPUs are unknown: {facts['sysfs']['error']}")
+    reachable = facts["kubelet"]["reachable"]
+    if not reachable and stored["resourceNames"]:
+        raise IncompleteFactsError(
+            f"kubelet was unreachable, and what it reported earlier would be erased: {facts['kubelet']['error']}"
+        )
+
+    usage = work_out_usage(facts["plugin_resources"] or [], live_pods, stored["resourceNames"] or ())
+    devices = [_device(each, usage.functions.get(each["pci_address"]), reachable) for each in facts["devices"]]
+    degraded = [
+        {"resourceName": each["resource_name"], "usable": each["usable"], "missing": each["missing"]}
+        for each in usage.degraded
+    ]
+    return {"devices": devices or None, "resourceNames": usage.resource_names or None, "degraded": degraded or None}
+
+
+def _device(fact: dict[str, Any], usage: FunctionUsage | None, kubelet_reachable: bool) -> dict[str, Any]:
+    device = {
+        "pciAddress": fact["pci_address"],
+        "vendor": fact["vendor"],
+        "model": fact["model"],
+        "function": fact["function"],
+        "vfs": fact["vfs"] or None,
+        "profile": fact["profile"],
+        "driver": fact["driver"],
+        "numaNode": fact["numa_node"],
+        "iommuGroup": fact["iommu_group"],
+        "allocatable": 0 if kubelet_reachable else None,
+    }
+    if usage:
+        device.update(resourceName=usage.resource_name, healthy=usage.healthy, allocatable=usage.allocatable)
+        if usage.users:
+            user = min(usage.users)
+            device["usedBy"] = {"namespace": user.namespace, "pod": user.name}
+    return {name: value for name, value in device.items() if value is not None}
