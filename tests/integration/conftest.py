@@ -1,0 +1,86 @@
+"""One control plane for each test file.
+
+A file asks for more by overriding `control_plane_options` or `binder_flags` with a module-scoped fixture.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from lab.ansible import Ansible
+from lab.binder import Binder, external_mode
+from lab.control_plane import ControlPlane
+from lab.ports import free_port
+from lab.process import tail
+
+LAB_FOLDER = pytest.StashKey[Path]()
+FAILED = pytest.StashKey[bool]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    module = item.getparent(pytest.Module)
+    if report.failed and LAB_FOLDER in module.stash:
+        module.stash[FAILED] = True
+        for log in sorted(module.stash[LAB_FOLDER].glob("logs/*.log")):
+            report.sections.append((str(log), tail(log, 30 if log.name.startswith("gpu-") else 5)))
+    return report
+
+
+@pytest.fixture(scope="module")
+def lab_folder(request):
+    """Kept when a test fails. Unlike tmp_path, its name is short enough for the Unix sockets under it."""
+    folder = request.node.stash[LAB_FOLDER] = Path(tempfile.mkdtemp(prefix="gpuhold-"))
+    yield folder
+    shutil.rmtree(folder / "etcd" if FAILED in request.node.stash else folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="module")
+def control_plane_options():
+    """Keywords for ControlPlane, such as {"scheduler": True, "controller_manager": True}."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def control_plane(lab_folder, control_plane_options):
+    with ControlPlane(lab_folder, **control_plane_options) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def api(control_plane):
+    return control_plane.api
+
+
+@pytest.fixture(scope="module")
+def webhook_port():
+    return free_port()
+
+
+@pytest.fixture(scope="module")
+def ansible(control_plane, webhook_port):
+    """Aimed at the control plane, in external binder mode."""
+    runner = Ansible(control_plane.folder / "ansible", control_plane.kubeconfig)
+    runner.variables |= external_mode(webhook_port)
+    return runner
+
+
+@pytest.fixture(scope="module")
+def installed(control_plane, ansible):
+    """The control plane, after the real install playbook."""
+    ansible.playbook("gpuhold.k8s.install")
+    return control_plane
+
+
+@pytest.fixture(scope="module")
+def binder_flags():
+    return []
+
+
+@pytest.fixture(scope="module")
+def binder(installed, webhook_port, binder_flags):
+    with Binder(installed, *binder_flags, webhook_port=webhook_port) as replica:
+        yield replica
