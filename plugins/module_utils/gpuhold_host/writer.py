@@ -1,0 +1,98 @@
+"""Keep a host's GPUNode up to date."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .api_client import GPU_API, ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
+from .kubelet import Pod
+from .status import host_status, stored_status
+
+GPU_NODES = f"/apis/{GPU_API}/gpunodes"
+
+
+class Change(NamedTuple):
+    """The host's status fields before and after; None where there is no GPUNode."""
+
+    before: Json | None
+    after: Json | None
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+
+def publish(client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool = False) -> Change:
+    """Write the facts as the status of the GPUNode `name`. All reads come first, so a failed one writes nothing."""
+    try:
+        gpu_node = client.get(_path(name))
+    except KindNotServedError:
+        # A dry run on a fresh cluster has only pretended to install the CRDs.
+        if not dry_run:
+            raise
+        gpu_node = None
+    status = host_status(facts, _live_pods(client, name, facts), gpu_node)
+    if gpu_node is None and not any(status.values()):
+        return Change(None, None)
+    change = Change(stored_status(gpu_node) if gpu_node else None, status)
+    if dry_run and gpu_node is None:
+        _owner(client, name)
+    if change.changed and not dry_run:
+        _write(client, name, status)
+    return change
+
+
+def remove(client: ApiClient, name: str, dry_run: bool = False) -> Change:
+    try:
+        gpu_node = client.get(_path(name))
+    except KindNotServedError:
+        gpu_node = None
+    if gpu_node is None or not (dry_run or client.delete(_path(name))):
+        return Change(None, None)
+    return Change(stored_status(gpu_node), None)
+
+
+def _path(name: str) -> str:
+    return f"{GPU_NODES}/{segment(name)}"
+
+
+def _live_pods(client: ApiClient, name: str, facts: dict[str, Any]) -> set[Pod]:
+    """kubelet may go on listing a pod that has finished or been deleted."""
+    if not any(gpu["used_by"] for resource in facts["plugin_resources"] or () for gpu in resource["gpus"]):
+        return set()
+    selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
+    pods = client.items("/api/v1/pods", {"fieldSelector": selector})
+    return {Pod(pod["metadata"]["namespace"], pod["metadata"]["name"]) for pod in pods}
+
+
+def _write(client: ApiClient, name: str, status: Json) -> None:
+    path, patch = f"{_path(name)}/status", {"status": status}
+    try:
+        client.merge_patch(path, patch)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        if any(status.values()):
+            _create(client, name)
+            client.merge_patch(path, patch)
+
+
+def _create(client: ApiClient, name: str) -> None:
+    metadata = {"name": name, "ownerReferences": [_owner(client, name)]}
+    try:
+        client.create(GPU_NODES, {"apiVersion": GPU_API, "kind": "GPUNode", "metadata": metadata})
+    except ApiError as error:
+        # The agent and a playbook may both be creating it.
+        if error.status != 409:
+            raise
+
+
+def _owner(client: ApiClient, name: str) -> Json:
+    node = client.get(f"/api/v1/nodes/{segment(name)}")
+    if node is None:
+        raise ClusterError(
+            f"The cluster has no Node named {name!r}. Join the host to the cluster, "
+            "or give the name that `kubectl get nodes` shows for it."
+        )
+    # Without blockOwnerDeletion, which would need permission to update the Node's finalizers.
+    return {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
