@@ -2,6 +2,7 @@
 requires_ansible: ">=2.19.0"
 action_groups:
   cluster:
+    - gpu_catalog_info
     - gpu_cluster_info
     - gpu_node
     - k8s_apply

@@ -20,6 +20,9 @@ CONNECT_TIMEOUT = 10.0
 # Well inside the life of a projected token or a rotated kubelet certificate.
 CREDENTIALS_MAX_AGE = 300.0
 
+_JSON = "application/json"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
 
 def segment(name: str) -> str:
     """Make a name safe as one part of a path."""
@@ -55,11 +58,11 @@ class ApiClient:
                 return None
             raise
 
-    def items(self, path: str, query: Mapping[str, str] | None = None) -> Iterator[Json]:
+    def items(self, path: str, query: Mapping[str, str] | None = None, metadata_only: bool = False) -> Iterator[Json]:
         """List a collection page by page."""
         page_query = {**(query or {}), "limit": str(PAGE_SIZE)}
         while True:
-            page = self.request("GET", path, query=page_query)
+            page = self.request("GET", path, query=page_query, accept=_METADATA_LIST if metadata_only else _JSON)
             yield from page.get("items") or []
             page_query["continue"] = page.get("metadata", {}).get("continue", "")
             if not page_query["continue"]:
@@ -87,7 +90,8 @@ class ApiClient:
         path: str,
         body: Json | None = None,
         query: Mapping[str, str] | None = None,
-        content_type: str = "application/json",
+        content_type: str = _JSON,
+        accept: str = _JSON,
     ) -> Json:
         client = self._connected()
         server = client.configuration.host
@@ -95,7 +99,7 @@ class ApiClient:
             _, url, headers, _, _ = client.param_serialize(
                 method,
                 f"{path}?{urlencode(query)}" if query else path,
-                header_params={"Accept": "application/json", "Content-Type": content_type},
+                header_params={"Accept": accept, "Content-Type": content_type},
                 auth_settings=["BearerToken"],
             )
             timeouts = (min(CONNECT_TIMEOUT, self.timeout), self.timeout)

@@ -1,0 +1,87 @@
+"""What one host sells under one resource name. No I/O."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from .gpuhold_host.api_client import Json
+
+NAME_LIMIT = 63
+
+
+def shortened(name: str) -> str:
+    if len(name) <= NAME_LIMIT:
+        return name
+    return f"{name[: NAME_LIMIT - 9].rstrip('-._')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def slug(*parts: str) -> str:
+    """Make a DNS label."""
+    return shortened(re.sub(r"[^a-z0-9]+", "-", " ".join(parts).lower()).strip("-"))
+
+
+@dataclass(frozen=True, order=True)
+class Offer:
+    """Units that a tenant could not tell apart."""
+
+    vendor: str
+    model: str
+    mode: str
+    profile: str = ""
+    # The part of a card that a unit is, when it is neither all of it nor a vGPU.
+    share: str = ""
+
+    @property
+    def title(self) -> str:
+        product = re.sub(r"(?i)^(nvidia|grid)[ _]", "", self.profile) or self.model
+        return f"{product} {self.share}".strip()
+
+    @property
+    def label(self) -> str:
+        return slug(self.model, self.mode, self.profile, self.share)
+
+
+def offers_of(status: Json, resource_name: str, units: int) -> set[Offer]:
+    """Read a GPUNode's status. The result is empty when it does not tell. `units` is the Node's allocatable."""
+    devices = status.get("devices") or []
+    mapped = [device for device in devices if device.get("resourceName") == resource_name]
+    if mapped:
+        # A card that is down offers no units, so it does not tell how it is sliced.
+        return {_offer(device) for device in mapped if device.get("allocatable")}
+
+    # MIG instances map to no PCI function, so they must come from the cards that nothing else accounts for.
+    cards = [
+        device
+        for device in devices
+        if device.get("function") == "whole"
+        and not device.get("resourceName")
+        and not device.get("profile")
+        and device.get("vendor") == "nvidia"
+        and "vfio" not in device.get("driver", "")
+    ]
+    domain, _, kind = resource_name.partition("/")
+    if domain != "nvidia.com" or not cards:
+        return set()
+    if kind.startswith("mig-"):
+        share = f"MIG {kind[len('mig-') :]}"
+    elif units:
+        share = _slices(-(-units // len(cards)))
+    else:
+        return set()
+    return {Offer(card["vendor"], card["model"], "container", share=share) for card in cards}
+
+
+def _offer(device: Json) -> Offer:
+    vendor, model = device.get("vendor", "unknown"), device["model"]
+    if device.get("profile"):
+        return Offer(vendor, model, "vgpu", profile=device["profile"])
+    part = "VF" if device.get("function") == "vf" else ""
+    if "vfio" in device.get("driver", ""):
+        return Offer(vendor, model, "passthrough", share=part)
+    return Offer(vendor, model, "container", share=f"{part} {_slices(device['allocatable'])}".strip())
+
+
+def _slices(count: int) -> str:
+    return f"shared x{count}" if count > 1 else ""

@@ -1,0 +1,5 @@
+---
+catalog_kubeconfig: "{{ gpu_kubeconfig | default('') }}"
+catalog_context: "{{ gpu_context | default('') }}"
+catalog_classes: []
+catalog_propose: "{{ not catalog_classes }}"

@@ -1,0 +1,22 @@
+---
+argument_specs:
+  main:
+    short_description: Publish GPUClasses
+    description:
+      - Publishes the listed classes, or proposes classes from the GPUNodes. It never deletes a class.
+      - Runs once, on the control node, whichever hosts the play has.
+    options:
+      catalog_kubeconfig:
+        description: A kubeconfig's path or content. By default C(gpu_kubeconfig), else the usual places.
+        type: raw
+      catalog_context:
+        description: The kubeconfig context. By default C(gpu_context), else the current one.
+        type: str
+      catalog_classes:
+        description: The classes to publish, as in O(gpuhold.k8s.gpu_catalog_info#module:classes).
+        type: list
+        elements: dict
+        default: []
+      catalog_propose:
+        description: Propose classes for resource names that no class uses. By default, only when none is listed.
+        type: bool

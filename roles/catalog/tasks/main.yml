@@ -1,0 +1,26 @@
+---
+- name: Publish from the control node
+  run_once: true # noqa: run-once[task]
+  delegate_to: localhost
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_pipelining: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  module_defaults:
+    group/gpuhold.k8s.cluster:
+      kubeconfig: "{{ catalog_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
+      context: "{{ catalog_context or omit }}"
+  block:
+    - name: Work out the classes
+      gpuhold.k8s.gpu_catalog_info:
+        classes: "{{ catalog_classes }}"
+        propose: "{{ catalog_propose }}"
+      register: catalog_plan
+
+    - name: Label the Nodes and publish the classes
+      gpuhold.k8s.k8s_apply:
+        definition: "{{ catalog_plan.nodes + catalog_plan.classes }}"
+        field_manager: gpuhold-catalog
+        force_conflicts: true
+      when: (catalog_plan.nodes + catalog_plan.classes) | length > 0
