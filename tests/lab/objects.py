@@ -78,6 +78,10 @@ def condition(found: Object, condition_type: str) -> Object:
     return next((entry for entry in conditions if entry["type"] == condition_type), {})
 
 
+def resource_name(found_class: Object) -> str:
+    return str(found_class["spec"]["source"]["devicePlugin"]["resourceName"])
+
+
 def _object(api_version: str, kind: str, spec: Mapping[str, object], **metadata: object) -> Object:
     given = {key: value for key, value in metadata.items() if value}
     return {"apiVersion": api_version, "kind": kind, "metadata": given, "spec": dict(spec)}

@@ -73,7 +73,7 @@ class Process:
         try:
             wait_for(passed, what, timeout)
         except LabError as error:
-            raise LabError(f"{error}\nThe end of {self.log}:\n{tail(self.log)}") from None
+            raise LabError(f"{error}\nThe end of its log:\n{tail(self.log)}") from None
 
     def wait(self, timeout: float = TIMEOUT) -> int:
         try:

@@ -1,0 +1,130 @@
+"""The story that `make demo` tells: find the GPUs, publish them, and hold some for two tenants."""
+
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from lab import hosts, objects, tables
+from lab.ansible import SCRIPTS, Ansible
+from lab.api import Api, Object
+from lab.binaries import binaries_folder
+from lab.binder import Binder, external_mode
+from lab.control_plane import ControlPlane
+from lab.errors import LabError
+from lab.ports import free_port
+from lab.process import tail
+from lab.waiting import wait_for
+
+FLEET = {"gpu-1": hosts.l40s_host, "gpu-2": hosts.l40s_host, "gpu-3": hosts.h100_host, "gpu-4": hosts.a10_vgpu_host}
+# Tenant, claim, resource name, count. The last finds two L40S free in the fleet, and needs four on one node.
+ORDERS = (
+    ("acme", "train", hosts.NVIDIA_GPU, 6),
+    ("acme", "render", hosts.L40S, 3),
+    ("globex", "desktop", hosts.A10_VGPU, 1),
+    ("globex", "inference", hosts.L40S, 3),
+    ("globex", "finetune", hosts.L40S, 4),
+)
+
+console = Console(highlight=False, markup=False)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    plane: ControlPlane
+    ansible: Ansible
+    binder: Binder
+
+
+def run(folder: Path, cleanup: ExitStack) -> Cluster:
+    """Whatever it starts is stopped by `cleanup`."""
+    binaries_folder()  # A first download shows its own progress, which a spinner would draw over.
+    with _step("Start etcd, kube-apiserver, kube-scheduler and kube-controller-manager"):
+        plane = cleanup.enter_context(ControlPlane(folder, scheduler=True, controller_manager=True, audit=False))
+    api, webhook_port = plane.api, free_port()
+    ansible = Ansible(folder / "ansible", plane.kubeconfig)
+    ansible.variables |= external_mode(webhook_port)
+
+    with _step(f"Simulate {len(FLEET)} GPU hosts, one with a pod already on a card"):
+        for name, build in FLEET.items():
+            ansible.hosts[name] = cleanup.enter_context(build(name, folder / "hosts", api)).variables
+        for tenant in sorted({order[0] for order in ORDERS}):
+            api.create(objects.namespace(tenant))
+        api.create(objects.pod("notebook", {hosts.NVIDIA_GPU: 1}, namespace="acme"))
+        api.wait_for_phase("Pod", "notebook", "Running", "acme")
+
+    with _step("ansible-playbook gpuhold.k8s.site"):
+        site = ansible.playbook("gpuhold.k8s.site")
+    for host, counts in site.recap.items():
+        totals = "  ".join(f"{key}={counts[key]}" for key in ("ok", "changed", "failed"))
+        console.print(f"    {host:<10} {totals}", style="dim")
+
+    with _step("Start gpu-binder under its ServiceAccount"):
+        binder = cleanup.enter_context(Binder(plane, webhook_port=webhook_port))
+    with _step(f"Order {len(ORDERS)} claims"):
+        _order_claims(api)
+
+    console.print(tables.inventory(api.list("GPUNode")))
+    console.print(tables.catalog(api.list("GPUClass")))
+    console.print(tables.claims(api.list("GPUClaim")))
+    console.print()
+    return Cluster(plane, ansible, binder)
+
+
+def stay_up(cluster: Cluster) -> None:
+    """Returns only by raising: on Ctrl-C, or when a part of the lab has ended."""
+    plane = cluster.plane
+    console.print("The lab is up until Ctrl-C. In another terminal:\n", style="bold")
+    for command in (
+        f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
+        f"export ANSIBLE_CONFIG={shlex.quote(cluster.ansible.env['ANSIBLE_CONFIG'])}",
+        f'export PATH={shlex.quote(f"{binaries_folder()}:{SCRIPTS}")}:"$PATH"',
+        "kubectl get gpunodes,gpuclasses,gpuclaims --all-namespaces",
+        "kubectl delete gpuclaim render --namespace acme   # finetune gets its GPUs",
+        "ansible-playbook gpuhold.k8s.site                 # changes nothing",
+    ):
+        console.print(f"  {command}", soft_wrap=True)
+    console.print(f"\nLogs are in {plane.logs}", soft_wrap=True)
+    while True:
+        for process in (plane.etcd, plane.apiserver, plane.scheduler, plane.controller_manager, cluster.binder):
+            if not process.running:
+                raise LabError(f"{process.log.stem} has ended. The end of its log:\n{tail(process.log)}")
+        time.sleep(1)
+
+
+def _order_claims(api: Api) -> None:
+    classes = {objects.resource_name(each): each["metadata"]["name"] for each in api.list("GPUClass")}
+    for tenant, name, resource, count in ORDERS:
+        api.create(objects.gpu_claim(name, classes[resource], count, namespace=tenant, wait=True))
+        api.wait_for("GPUClaim", name, _decided, tenant)
+    wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
+
+
+def _decided(claim: Object) -> bool:
+    return claim["status"]["phase"] == "Bound" or bool(objects.condition(claim, "Waiting"))
+
+
+def _catalog_is_current(api: Api) -> bool:
+    """A class's status follows a moment behind the claims."""
+    devices = [device for node in api.list("GPUNode") for device in node["status"]["devices"]]
+    unused = sum(device["allocatable"] for device in devices if "usedBy" not in device)
+    held = sum(claim["spec"]["count"] for claim in api.list("GPUClaim") if claim["status"]["phase"] == "Bound")
+    free = [each.get("status", {}).get("free") for each in api.list("GPUClass")]
+    return None not in free and bool(sum(free) == unused - held)
+
+
+@contextmanager
+def _step(title: str) -> Iterator[None]:
+    started = time.monotonic()
+    try:
+        with console.status(Text(title)):
+            yield
+    except Exception:
+        console.print(Text.assemble(("✗ ", "red"), title))
+        raise
+    console.print(Text.assemble(("✓ ", "green"), title, (f" {time.monotonic() - started:.1f}s", "dim")))
