@@ -1,0 +1,118 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuclaims.gpu.cozystack.io
+  labels:
+    app.kubernetes.io/part-of: gpuhold
+spec:
+  group: gpu.cozystack.io
+  scope: Namespaced
+  names:
+    kind: GPUClaim
+    listKind: GPUClaimList
+    plural: gpuclaims
+    singular: gpuclaim
+    categories: [gpuhold]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      selectableFields:
+        - jsonPath: .status.nodeName
+      additionalPrinterColumns:
+        - {name: Class, type: string, jsonPath: .spec.className}
+        - {name: Count, type: integer, jsonPath: .spec.count}
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Node, type: string, jsonPath: .status.nodeName}
+        - {name: Waiting, type: string, jsonPath: '.status.conditions[?(@.type=="Waiting")].reason'}
+        - {name: VMI, type: string, jsonPath: .status.attachedTo.vmi, priority: 1}
+        - {name: Pod, type: string, jsonPath: .status.attachedTo.pod, priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: An order for GPUs, which are held on one node, running or not, until the claim is deleted.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: The order. Immutable.
+              type: object
+              required: [className]
+              x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: className, count and nodeSelector are immutable; create another claim
+              properties:
+                className:
+                  description: The GPUClass to order from.
+                  type: string
+                  maxLength: 63
+                  x-kubernetes-validations:
+                    - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                      message: must be a class's name in lower case, as 'kubectl get gpuclasses' shows it
+                count:
+                  description: How many units to hold, all on one node.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 1024
+                  default: 1
+                nodeSelector:
+                  description: Labels that narrow the class's nodes, say to where the tenant's disks are.
+                  type: object
+                  maxProperties: 32
+                  additionalProperties:
+                    type: string
+                    maxLength: 63
+                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+            status:
+              description: The hold. Only the binder writes it.
+              type: object
+              properties:
+                phase:
+                  description: Bound and Attached hold units and accrue usage. Lost holds none but counts against budgets.
+                  type: string
+                  enum: [Pending, Bound, Attached, Lost]
+                nodeName: {type: string, description: The node where the units are held.}
+                resourceName: {type: string, description: The extended resource that is held there.}
+                attachedTo:
+                  description: The consumer that uses the claim.
+                  type: object
+                  properties:
+                    vmi: {type: string, description: The name of a VirtualMachineInstance.}
+                    pod: {type: string, description: The name of an ordinary pod.}
+                    uid: {type: string, description: The consumer's UID.}
+                boundAt: {type: string, format: date-time, description: When the claim was last placed on a node.}
+                heldSince: {type: string, format: date-time, description: When the unbroken hold began. A move keeps it.}
+                heldUntil: {type: string, format: date-time, description: "When that hold ended, if it has."}
+                holdNumber: {type: integer, description: "Counts this claim's holds, from 1."}
+                recordedHold: {type: integer, description: The last holdNumber that is known to have its GPUUsageRecord.}
+                rejectedNodes:
+                  description: Nodes where the scheduler refused the consumer's pod. The claim avoids them for a while.
+                  type: array
+                  items:
+                    type: object
+                    required: [nodeName, until]
+                    properties:
+                      nodeName: {type: string, description: The node.}
+                      reason: {type: string, description: Why it was refused.}
+                      until: {type: string, format: date-time, description: When the node is tried again.}
+                conditions:
+                  description: Ready, and Waiting while something is in the way.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string, description: What the condition is about.}
+                      status: {type: string, enum: ["True", "False", Unknown], description: Whether it applies.}
+                      reason: {type: string, description: "The cause, as one word for programs."}
+                      message: {type: string, description: "The cause, as a sentence for people."}
+                      lastTransitionTime: {type: string, format: date-time, description: When the status last changed.}
