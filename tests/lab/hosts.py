@@ -6,35 +6,35 @@ with l40s_host("gpu-1", folder, api) as host:
 
 import sys
 import tarfile
-from datetime import UTC, datetime
 from pathlib import Path
 
 from lab.kubelet import Kubelet
+from lab.objects import node, ready_condition
 from lab.sysfs import ACCELERATOR, BRIDGE, ETHERNET, NVSWITCH, VGA, Sysfs
 
 L40S = "nvidia.com/AD102GL_L40S"
 NVIDIA_GPU = "nvidia.com/gpu"
 A10_VGPU = "nvidia.com/NVIDIA_A10-6Q"
 AMD_GPU = "amd.com/gpu"
-ROOM = {"cpu": "128", "memory": "1Ti", "pods": "250"}
 
 
 class Host:
     """A context manager. Its files are under `folder`/`name`, where a `sys` folder may already be.
 
     Without `api` it has no Node and runs no pods. The Node outlives the host, as a real one does.
+    Further keywords, such as `labels`, `address` and `taints`, are those of `objects.node`.
     """
 
-    def __init__(self, name, folder, api=None, *, labels=None, taints=(), address=None):
+    def __init__(self, name, folder, api=None, **node_options):
         self.name = name
         self.sysfs = Sysfs(Path(folder) / name)
         self.kubelet = Kubelet(api, name)
         self.cards = []  # PCI addresses
-        self._api, self._labels, self._taints, self._address = api, labels or {}, list(taints), address
+        self._api, self._node_options = api, node_options
 
     def __enter__(self):
         if self._api:
-            self._api.create(self.node())
+            self._api.create(node(self.name, **self._node_options))
         self.kubelet.start()
         return self
 
@@ -51,24 +51,8 @@ class Host:
             "gpu_pod_resources_socket": str(self.kubelet.socket),
         }
 
-    def node(self):
-        addresses = [{"type": "InternalIP", "address": self._address}] if self._address else []
-        labels = {"kubernetes.io/hostname": self.name, "kubernetes.io/os": "linux", **self._labels}
-        return {
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": {"name": self.name, "labels": labels},
-            "spec": {"taints": self._taints},
-            "status": {
-                "capacity": ROOM,
-                "allocatable": ROOM,
-                "conditions": [_ready_condition(True)],
-                "addresses": [*addresses, {"type": "Hostname", "address": self.name}],
-            },
-        }
-
     def set_ready(self, ready):
-        self._api.patch_status("Node", self.name, {"conditions": [_ready_condition(ready)]})
+        self._api.patch_status("Node", self.name, {"conditions": [ready_condition(ready)]})
 
     def restart_kubelet(self, *, plugins_register=True):
         self.kubelet.restart(plugins_register=plugins_register)
@@ -90,11 +74,6 @@ class Host:
             address = f"0000:{0x41 + slot:02x}:00.0"
             self.cards.append(self.sysfs.add(address, ids, *arguments, driver=driver, group=40 + slot, numa=slot % 2))
         return [40 + slot for slot in slots]
-
-
-def _ready_condition(ready):
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return {"type": "Ready", "status": str(ready), "lastTransitionTime": now, "lastHeartbeatTime": now}
 
 
 def bare_host(name, folder, api=None, **options):

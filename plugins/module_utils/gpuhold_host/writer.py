@@ -8,7 +8,8 @@ from .api_client import GPU_API, ApiClient, ApiError, ClusterError, Json, KindNo
 from .kubelet import Pod
 from .status import host_status, stored_status
 
-GPU_NODES = f"/apis/{GPU_API}/gpunodes"
+GPU_NODES = f"{GPU_API}/gpunodes"
+API_VERSION = GPU_API.removeprefix("/apis/")
 
 
 class Change(NamedTuple):
@@ -80,7 +81,7 @@ def _write(client: ApiClient, name: str, status: Json) -> None:
 def _create(client: ApiClient, name: str) -> None:
     metadata = {"name": name, "ownerReferences": [_owner(client, name)]}
     try:
-        client.create(GPU_NODES, {"apiVersion": GPU_API, "kind": "GPUNode", "metadata": metadata})
+        client.create(GPU_NODES, {"apiVersion": API_VERSION, "kind": "GPUNode", "metadata": metadata})
     except ApiError as error:
         # The agent and a playbook may both be creating it.
         if error.status != 409:
