@@ -12,7 +12,8 @@ AUDIO, USB, SERIAL, BRIDGE, NVSWITCH, ETHERNET = "040300", "0c0330", "0c8000", "
 def _link(link, target):
     link.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
-    link.symlink_to(os.path.relpath(target, link.parent))
+    # The kernel's links end in their target's name, even when it is an ancestor.
+    link.symlink_to(Path(os.path.relpath(target.parent, link.parent), target.name))
 
 
 def _write(path, value):
