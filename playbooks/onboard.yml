@@ -61,10 +61,3 @@
           gpuhold.k8s.gpu_node:
             name: "{{ gpu_cluster.node_names[inventory_hostname] }}"
             facts: "{{ ansible_facts.gpu }}"
-          when: gpu_cluster.installed
-
-        - name: Report the GPUNode that would follow the install
-          ansible.builtin.debug:
-            msg: GPUNode {{ gpu_cluster.node_names[inventory_hostname] }} would be created once the CRDs are installed.
-          changed_when: true
-          when: not gpu_cluster.installed and ansible_facts.gpu.devices | length > 0

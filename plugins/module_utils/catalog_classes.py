@@ -25,7 +25,7 @@ _LETTER_CASE = {"mode": str.lower, "onCordon": str.capitalize, "placement": str.
 
 
 def gpu_class(entry: Json) -> Json:
-    spec = {
+    spec: Json = {
         field: value.strip() if isinstance(value, str) else value
         for option, field in _SPEC_FIELDS.items()
         if (value := entry.get(option)) is not None

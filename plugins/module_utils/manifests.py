@@ -52,7 +52,7 @@ def _documents(text: str) -> list[Any]:
 
     # JSON has no dates, and Kubernetes reads a lone "=" as text.
     for tag in ("timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
     try:
         documents = json.loads(json.dumps(list(yaml.load_all(text, Loader))))
     except (yaml.YAMLError, TypeError, ValueError) as error:

@@ -57,7 +57,7 @@ def _load(source: str | dict[str, Any], context: str | None, configuration: Any)
         raise ClusterError(f"{name} does not exist. {_HOW_TO_CHOOSE}")
 
     try:
-        content = KubeConfigMerger(source).config if isinstance(source, str) else source
+        content: Any = KubeConfigMerger(source).config if isinstance(source, str) else source
         values = content.value if isinstance(source, str) else content
         contexts = [str(entry["name"]) for entry in values["contexts"]]
         context = context or values.get("current-context")
