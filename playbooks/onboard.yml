@@ -2,6 +2,8 @@
 - name: Report each host's GPUs to the cluster
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts') }}"
   gather_facts: false
+  vars:
+    gpu_is_local: "{{ ansible_connection | default('ssh') in ['local', 'ansible.builtin.local'] }}"
   module_defaults:
     group/gpuhold.k8s.cluster:
       kubeconfig: "{{ gpu_kubeconfig | default('') | gpuhold.k8s.resolve_kubeconfig }}"
@@ -13,7 +15,10 @@
       register: gpu_uname
       changed_when: false
       check_mode: false
-      when: not gpu_node_name | default('')
+      when:
+        - not gpu_node_name | default('')
+        # Over a local connection this is the control node's name, which fits only localhost.
+        - not gpu_is_local or inventory_hostname in ['localhost', '127.0.0.1', '::1']
 
     - name: Find the GPUs
       gpuhold.k8s.gpu_facts:
@@ -21,7 +26,7 @@
         procfs: "{{ gpu_procfs | default(omit) }}"
         pod_resources_socket: "{{ gpu_pod_resources_socket | default(omit) }}"
       # Only root may open kubelet's socket.
-      become: "{{ gpu_become | default(ansible_connection | default('ssh') not in ['local', 'ansible.builtin.local']) }}"
+      become: "{{ gpu_become | default(not gpu_is_local) }}"
 
     - name: Collect the host's names
       ansible.builtin.set_fact:
