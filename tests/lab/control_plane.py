@@ -156,6 +156,8 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
+            # Or the API server's cache of a quiet kind falls behind, and watches without a resourceVersion time out.
+            "--experimental-watch-progress-notify-interval=1s",
             # A lone member still waits out an election before it serves.
             "--heartbeat-interval=20",
             "--election-timeout=100",
