@@ -22,6 +22,8 @@ def isolated_environment(home: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith(AMBIENT_PREFIXES) and not name.lower().endswith("_proxy")
     }
+    # Container images often set this. Each Ansible task would then compile its imports again.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
     return kept | {"HOME": str(home)}
 
 
