@@ -1,6 +1,5 @@
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -25,7 +24,7 @@ def test_a_host_without_a_node_gets_one_message_and_stops_no_other(host, ansible
 
 
 def test_limit_group_variables_and_a_relative_kubeconfig_reach_every_play(host, ansible, control_plane, monkeypatch):
-    kubeconfig = os.path.relpath(control_plane.kubeconfig, Path.cwd())
+    kubeconfig = os.path.relpath(control_plane.kubeconfig, ansible.folder)
     monkeypatch.delitem(ansible.variables, "gpu_kubeconfig")
     chosen = {"gpu_node_name": host.name, "gpu_kubeconfig": kubeconfig}
     ansible.hosts = {"stray": host.variables, "chosen": host.variables | chosen}
