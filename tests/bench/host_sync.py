@@ -34,9 +34,8 @@ def main():
             status = host_status(gather(str(sysfs.sys), str(sysfs.proc), str(host.kubelet.socket)).facts, live, None)
             costs.append((time.process_time() - start) * 1000)
         assert sum("usedBy" in each for each in status["devices"]) == PODS
-        print(
-            f"CPU per sync, with the stand-in kubelet's: median {statistics.median(costs):.0f} ms, most {max(costs):.0f} ms"
-        )
+        first, *later = costs
+        print(f"CPU in ms: first {first:.0f}, then median {statistics.median(later):.0f}, most {max(later):.0f}")
 
 
 if __name__ == "__main__":

@@ -153,6 +153,19 @@ def test_only_live_pods_of_this_node_are_users(api, client, host):
     assert users(api, host) == [None, None]
 
 
+def test_a_held_card_that_turns_unhealthy_stays_on_its_pod_and_starts_no_other(api, client, host):
+    api.create(pod("holder", {L40S: 1}, nodeName=host.name))
+    api.wait_for_phase("Pod", "holder", "Running")
+    host.restart_kubelet()
+    host.mark_unhealthy(40)
+    push(client, host)
+    assert [each["healthy"] for each in api.get("GPUNode", host.name)["status"]["devices"]] == [False, True]
+    assert users(api, host) == ["holder", None]
+    assert api.get("Node", host.name)["status"]["allocatable"][L40S] == "1"
+    api.create(pod("too-large", {L40S: 2}, nodeName=host.name))
+    assert api.wait_for_phase("Pod", "too-large", "Failed")["status"]["reason"] == "UnexpectedAdmissionError"
+
+
 def test_losses_are_written_and_cleared_beside_the_binders_fields(api, client, host):
     push(client, host)
     binders = {"expected": {L40S: 2}}

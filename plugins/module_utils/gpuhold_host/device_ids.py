@@ -72,8 +72,7 @@ class Locator:
         members = bus.group_members(group)
         if not members or any(each in bus.gpus or each in bus.mdev_parents for each in members):
             return True
-        functions = [bus.functions[each] for each in members if each in bus.functions]
-        endpoints = [each for each in functions if not each.is_bridge]
+        endpoints = [each for each in map(bus.function, members) if each and not each.is_bridge]
         # A lost card can leave its bridge behind, but a host's first groups are bare bridges too.
         return all(map(self._is_companion, endpoints)) if endpoints else not from_zero
 

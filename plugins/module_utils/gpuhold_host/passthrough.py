@@ -19,7 +19,7 @@ def blockers(bus: Bus, gpu: Gpu) -> list[str]:
         found.append(f"{gpu.address} {state}: {fix} to vfio-pci")
     if gpu.iommu_group is not None:
         for address in bus.group_members(gpu.iommu_group):
-            other = bus.functions.get(address)
+            other = bus.function(address)
             if other is None or other is gpu or other.is_bridge or other.on_vfio or other.driver in (None, "pci-stub"):
                 continue
             fix = "bind it to vfio-pci" + ("" if other.slot == gpu.slot else ", or move the card to an isolated slot")

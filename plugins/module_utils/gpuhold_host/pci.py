@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from .models import is_gpu
+from .models import GPU_VENDORS_BY_BASE_CLASS, is_gpu
 from .sysfs import PCI_ADDRESS, address_order, link_name, list_names, number, read_bytes, read_table, read_text
 
 HEX_ID = re.compile(r"0x[0-9a-f]{4}")
@@ -57,18 +57,30 @@ class Gpu(Function):
 
 @dataclass
 class Bus:
-    """One look at a host. `addresses` has every entry, even those too damaged to be in `functions`."""
+    """One look at a host. `addresses` has every entry, even a damaged one."""
 
     sysfs: str
     addresses: frozenset[str] = frozenset()
-    functions: dict[str, Function] = field(default_factory=dict)
     gpus: dict[str, Gpu] = field(default_factory=dict)
     mdev_parents: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _groups: dict[int, list[str]] = field(default_factory=dict)
+    _others: dict[str, Function | None] = field(default_factory=dict)
 
     def path(self, address: str) -> str:
         return f"{self.sysfs}/bus/pci/devices/{address}"
+
+    def function(self, address: str) -> Function | None:
+        """Any function, GPU or not. Most never matter, so they are read only when asked for."""
+        if address in self.gpus:
+            return self.gpus[address]
+        if address not in self._others:
+            path = self.path(address)
+            try:
+                self._others[address] = _read_function(path, address, _read_class(path, address))
+            except ValueError:
+                self._others[address] = None
+        return self._others[address]
 
     def group_members(self, group: int) -> list[str]:
         """The PCI addresses and mdev UUIDs in an IOMMU group; none if there is no such group."""
@@ -87,16 +99,19 @@ def scan(sysfs: str) -> Bus:
         ) from error
     bus = Bus(sysfs, frozenset(names))
     for address in sorted(names, key=address_order):
+        path = bus.path(address)
         try:
-            function = _read_function(bus.path(address), address)
+            pci_class = _read_class(path, address)
+            if pci_class[:2] not in GPU_VENDORS_BY_BASE_CLASS:
+                continue
+            function = _read_function(path, address, pci_class)
         except ValueError as error:
             # A device that was unplugged during the scan is not worth a warning.
-            if os.path.exists(bus.path(address)):
+            if os.path.exists(path):
                 bus.warnings.append(f"Skipped PCI device {address!r}: {error}.")
             else:
                 bus.addresses -= {address}
             continue
-        bus.functions[address] = function
         if isinstance(function, Gpu):
             bus.gpus[address] = function
     for gpu in bus.gpus.values():
@@ -107,11 +122,14 @@ def scan(sysfs: str) -> Bus:
     return bus
 
 
-def _read_function(path: str, address: str) -> Function:
+def _read_class(path: str, address: str) -> str:
     if not PCI_ADDRESS.fullmatch(address):
         raise ValueError("its name is not a PCI address")
+    return _read_hex(path, "class", HEX_CLASS)
+
+
+def _read_function(path: str, address: str, pci_class: str) -> Function:
     vendor_id = _read_hex(path, "vendor", HEX_ID)
-    pci_class = _read_hex(path, "class", HEX_CLASS)
     driver = link_name(f"{path}/driver")
     if not is_gpu(vendor_id, pci_class):
         return Function(address, vendor_id, pci_class, driver)
