@@ -27,7 +27,6 @@ def inventory(gpu_nodes: Objects) -> Group:
                 (
                     node["metadata"]["name"],
                     f"{cards} x {model}",
-                    _distinct(device.get("driver", "") for device in devices),
                     _distinct(device["resourceName"] for device in offered),
                     sum(device["allocatable"] for device in offered),
                     _distinct(
@@ -36,7 +35,7 @@ def inventory(gpu_nodes: Objects) -> Group:
                 )
             )
     return _section(
-        "Inventory", "GPUNodes: what Ansible found", ("Node", "Cards", "Driver", "Offered as", "Units", "Used by"), rows
+        "Inventory", "GPUNodes: what Ansible found", ("Node", "Cards", "Offered as", "Units", "Used by"), rows
     )
 
 
@@ -69,7 +68,7 @@ def claims(orders: Objects) -> Group:
 
 
 def _distinct(values: Iterable[str]) -> str:
-    return ", ".join(sorted(set(values) - {""}))
+    return ", ".join(sorted(set(values)))
 
 
 def _section(title: str, explanation: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Group:
