@@ -120,7 +120,7 @@ def test_the_client_explains_refusals_and_follows_rotated_credentials(control_pl
     untrusting["clusters"][0]["cluster"] = {"server": control_plane.url}
     for text, said in [
         (yaml.safe_dump(untrusting), "TLS with the API server .* certificate authority"),
-        (control_plane.kubeconfig_with_token("expired").read_text(), "rejected the credentials"),
+        (control_plane.kubeconfig_with_token("expired\n").read_text(), "rejected the credentials"),
     ]:
         path.write_text(text)
         with pytest.raises(ClusterError, match=said):

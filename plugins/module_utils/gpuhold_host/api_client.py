@@ -102,6 +102,8 @@ class ApiClient:
                 header_params={"Accept": accept, "Content-Type": content_type},
                 auth_settings=["BearerToken"],
             )
+            # A token file usually ends in a newline, which the library keeps and HTTP forbids.
+            headers = {name: value.strip() for name, value in headers.items()}
             timeouts = (min(CONNECT_TIMEOUT, self.timeout), self.timeout)
             response = client.call_api(method, url, headers, body, _request_timeout=timeouts)
             data = response.read()
