@@ -1,0 +1,134 @@
+"""What the hoster publishes: GPUClass, GPUBudget and the settings, and the namespaces they apply to."""
+
+from msgspec.json import decode
+
+from gpuhold.api import kinds, names
+from gpuhold.api.meta import Condition, Metadata, Object, Wire
+from gpuhold.api.scheduling import LabelSelector, Toleration
+
+
+class _DevicePlugin(Wire, frozen=True):
+    resource_name: str
+
+
+class _Source(Wire, frozen=True):
+    device_plugin: _DevicePlugin
+
+
+class ClassSpec(Wire, frozen=True):
+    source: _Source
+    mode: str
+    vendor: str = ""
+    model: str = ""
+    profile: str = ""
+    max_count: int | None = None
+    on_cordon: str = "Move"
+    placement: str = "Pack"
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    runtime_class_name: str = ""
+
+
+class ClassStatus(Wire, frozen=True):
+    free: int | None = None
+    max_free_per_node: int | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class GPUClass(Object, kw_only=True, frozen=True):
+    kind = kinds.CLASS
+    spec: ClassSpec
+    finalizers: tuple[str, ...] = ()
+    status: ClassStatus = ClassStatus()
+
+    @property
+    def resource(self) -> str:
+        return self.spec.source.device_plugin.resource_name
+
+    @property
+    def max_count(self) -> int:
+        return self.spec.max_count or (1 if self.spec.mode == "vgpu" else names.MAX_UNITS)
+
+    @property
+    def protected(self) -> bool:
+        return names.CLASS_FINALIZER in self.finalizers
+
+
+class _Class(Wire, frozen=True):
+    metadata: Metadata
+    spec: ClassSpec
+    status: ClassStatus = ClassStatus()
+
+
+def decode_class(raw: bytes) -> GPUClass:
+    wire = decode(raw, type=_Class)
+    return GPUClass(**wire.metadata.identity(), spec=wire.spec, finalizers=wire.metadata.finalizers, status=wire.status)
+
+
+class Budget(Object, kw_only=True, frozen=True):
+    kind = kinds.BUDGET
+    selector: LabelSelector
+    limits: dict[str, int]
+    used: dict[str, int] = {}
+
+
+class _BudgetSpec(Wire, frozen=True):
+    namespace_selector: LabelSelector
+    limits: dict[str, int]
+
+
+class _BudgetStatus(Wire, frozen=True):
+    used: dict[str, int] = {}
+
+
+class _Budget(Wire, frozen=True):
+    metadata: Metadata
+    spec: _BudgetSpec
+    status: _BudgetStatus = _BudgetStatus()
+
+
+def decode_budget(raw: bytes) -> Budget:
+    wire = decode(raw, type=_Budget)
+    spec = wire.spec
+    return Budget(
+        **wire.metadata.identity(), selector=spec.namespace_selector, limits=spec.limits, used=wire.status.used
+    )
+
+
+class Namespace(Object, kw_only=True, frozen=True):
+    kind = kinds.NAMESPACE
+    labels: dict[str, str] = {}
+
+
+class Settings(Object, kw_only=True, frozen=True):
+    kind = kinds.SETTINGS
+    values: dict[str, str] = {}
+
+
+class SettingsCopy(Settings, kw_only=True, frozen=True):
+    kind = kinds.CONFIG_MAP
+
+
+class _Plain(Wire, frozen=True):
+    metadata: Metadata
+    data: dict[str, str] = {}
+
+
+class _Settings(Wire, frozen=True):
+    metadata: Metadata
+    spec: dict[str, str] = {}
+
+
+def decode_namespace(raw: bytes) -> Namespace:
+    metadata = decode(raw, type=_Plain).metadata
+    return Namespace(**metadata.identity(), labels=metadata.labels)
+
+
+def decode_settings(raw: bytes) -> Settings:
+    wire = decode(raw, type=_Settings)
+    return Settings(**wire.metadata.identity(), values=wire.spec)
+
+
+def decode_settings_copy(raw: bytes) -> SettingsCopy:
+    wire = decode(raw, type=_Plain)
+    return SettingsCopy(**wire.metadata.identity(), values=wire.data)

@@ -1,0 +1,152 @@
+"""GPUClaim and GPUUsageRecord."""
+
+from datetime import datetime
+
+from msgspec.json import Decoder
+
+from gpuhold.api import kinds, names
+from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
+from gpuhold.api.names import Phase
+
+
+class Attachment(Wire, frozen=True):
+    uid: str = ""
+    vmi: str | None = None
+    pod: str | None = None
+
+
+class Rejection(Wire, frozen=True):
+    node_name: str
+    until: datetime
+    reason: str = ""
+
+
+class ClaimStatus(Wire, frozen=True):
+    """None is sent as null, which is how a merge patch removes a field."""
+
+    phase: Phase | None = None
+    node_name: str | None = None
+    resource_name: str | None = None
+    attached_to: Attachment | None = None
+    bound_at: datetime | None = None
+    held_since: datetime | None = None
+    held_until: datetime | None = None
+    hold_number: int | None = None
+    recorded_hold: int | None = None
+    rejected_nodes: tuple[Rejection, ...] | None = None
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def holds(self) -> bool:
+        return self.phase is Phase.BOUND or self.phase is Phase.ATTACHED
+
+    @property
+    def counts(self) -> bool:
+        """Whether budgets count it."""
+        return self.phase is not None and self.phase is not Phase.PENDING
+
+
+class Origin(Wire, frozen=True):
+    """The consumer that a template claim was made for."""
+
+    uid: str
+    is_vmi: bool
+    controller_uid: str
+
+
+class Claim(Object, kw_only=True, frozen=True):
+    kind = kinds.CLAIM
+    class_name: str
+    count: int = 1
+    node_selector: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    origin: Origin | None = None
+    status: ClaimStatus = ClaimStatus()
+
+    @property
+    def holds(self) -> bool:
+        return self.status.holds
+
+    @property
+    def lost(self) -> bool:
+        return self.status.phase is Phase.LOST
+
+    @property
+    def node(self) -> str:
+        return self.status.node_name or ""
+
+    @property
+    def resource(self) -> str:
+        return self.status.resource_name or ""
+
+    @property
+    def consumer_uid(self) -> str:
+        return self.status.attached_to.uid if self.status.attached_to else ""
+
+    @property
+    def protected(self) -> bool:
+        return names.CLAIM_FINALIZER in self.finalizers
+
+    @property
+    def waiting(self) -> Condition | None:
+        return find_condition(self.status.conditions, names.WAITING)
+
+
+class _Spec(Wire, frozen=True):
+    class_name: str
+    count: int = 1
+    node_selector: dict[str, str] = {}
+
+
+class _Claim(Wire, frozen=True):
+    metadata: Metadata
+    spec: _Spec
+    status: ClaimStatus = ClaimStatus()
+
+
+_claims = Decoder(_Claim)
+
+
+def decode_claim(raw: bytes) -> Claim:
+    wire = _claims.decode(raw)
+    return Claim(
+        **wire.metadata.identity(),
+        class_name=wire.spec.class_name,
+        count=wire.spec.count,
+        node_selector=wire.spec.node_selector,
+        finalizers=wire.metadata.finalizers,
+        origin=_origin(wire.metadata),
+        status=wire.status,
+    )
+
+
+def _origin(metadata: Metadata) -> Origin | None:
+    if metadata.labels.get(names.TEMPLATE_LABEL) != "true":
+        return None
+    annotations = metadata.annotations
+    return Origin(
+        uid=annotations.get(names.CONSUMER_UID_ANNOTATION, ""),
+        is_vmi=annotations.get(names.CONSUMER_KIND_ANNOTATION) == kinds.VMI.name,
+        controller_uid=annotations.get(names.CONTROLLER_UID_ANNOTATION, ""),
+    )
+
+
+class Usage(Wire, frozen=True, rename={"claim_uid": "claimUID", "class_name": "className", "since": "from"}):
+    """One finished hold."""
+
+    namespace: str
+    claim: str
+    claim_uid: str
+    class_name: str
+    count: int
+    since: datetime
+    until: datetime
+
+
+class UsageRecord(Wire, frozen=True):
+    metadata: Metadata
+    spec: Usage
+
+
+def usage_record_name(claim: Claim) -> str:
+    return f"{claim.uid}-{claim.status.hold_number}"

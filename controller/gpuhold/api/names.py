@@ -1,0 +1,67 @@
+"""Every label, annotation, finalizer, phase and reason."""
+
+from enum import Enum
+
+GROUP = "gpu.cozystack.io"
+
+CLAIM_FINALIZER = f"{GROUP}/claim-protection"
+CLASS_FINALIZER = f"{GROUP}/class-protection"
+SCHEDULING_GATE = f"{GROUP}/claims"
+
+REFERENCE_LABEL = f"{GROUP}/claim-reference"
+TEMPLATE_LABEL = f"{GROUP}/template-claim"
+VGPU_LABEL = "namespace.cozystack.io/vgpu"
+MONITOR_LABEL = "workloads.cozystack.io/monitor"
+
+CLAIMS_ANNOTATION = f"{GROUP}/claims"
+CONTAINER_ANNOTATION = f"{GROUP}/container"
+WAIT_ANNOTATION = f"{GROUP}/wait"
+# The pod webhook puts the VMI's UID here when virt-controller made the pod. Owners and labels can be forged.
+LAUNCHER_ANNOTATION = f"{GROUP}/launcher-of"
+# On template claims, because an owner reference can be stripped.
+CONSUMER_UID_ANNOTATION = f"{GROUP}/consumer-uid"
+CONSUMER_KIND_ANNOTATION = f"{GROUP}/consumer-kind"
+CONTROLLER_UID_ANNOTATION = f"{GROUP}/controller-uid"
+
+SETTINGS_NAME = "cluster"
+SETTINGS_COPY_NAME = "cozystack-gpu-settings"
+MONITOR_NAME = "gpu-claims"
+
+TOTAL = "total"
+MAX_UNITS = 1024
+MAX_NAME_LENGTH = 253
+
+WAITING = "Waiting"
+READY = "Ready"
+LOST_CAPACITY = "LostCapacity"
+NAME_CONFLICT = "ResourceNameConflict"
+NAME_NOT_PERMITTED = "ResourceNameNotPermitted"
+
+
+class Phase(str, Enum):
+    PENDING = "Pending"
+    BOUND = "Bound"
+    ATTACHED = "Attached"
+    LOST = "Lost"
+
+
+class Reason(str, Enum):
+    """Why a claim or its consumer waits."""
+
+    CLASS_NOT_FOUND = "ClassNotFound"
+    CLASS_DELETED = "ClassDeleted"
+    MAX_COUNT = "MaxCount"
+    NOT_ENTITLED = "NotEntitled"
+    BUDGET = "Budget"
+    RAW_KEY = "RawKey"
+    BUDGETS_UNAVAILABLE = "BudgetsUnavailable"
+    CAPACITY = "Capacity"
+    CORDONED = "Cordoned"
+    DISPLACED = "Displaced"
+    CLAIM_MISSING = "ClaimMissing"
+    CLAIM_IN_USE = "ClaimInUse"
+    NAME_TAKEN = "NameTaken"
+    NODE_AFFINITY = "NodeAffinity"
+    NODE_REJECTED = "NodeRejected"
+    REQUEST_MISMATCH = "RequestMismatch"
+    DISABLED = "Disabled"

@@ -1,0 +1,200 @@
+"""Pods."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import Decoder, decode
+
+from gpuhold.api import kinds, names
+from gpuhold.api.meta import Condition, Metadata, Object, Owner, Wire, find_condition, object_key
+from gpuhold.api.references import Reference, references_of, template_claim_name
+from gpuhold.api.resources import Quantities, extended_units
+from gpuhold.api.scheduling import NodeTerm, NodeTerms, Toleration
+
+# Every launcher asks for kvm and tun. That does not make it our business.
+_KUBEVIRT_DEVICES = "devices.kubevirt.io/"
+
+
+class Consumer(Object, kw_only=True, frozen=True):
+    """A pod or a VMI."""
+
+    references: tuple[Reference, ...] = ()
+    controller: Owner | None = None
+    finished: bool = False
+
+    def claim_keys(self) -> tuple[str, ...]:
+        """One for each reference, whether the claim exists or not."""
+        return tuple(
+            object_key(self.namespace, reference.claim or template_claim_name(self.name, self.uid, item))
+            for item, reference in enumerate(self.references)
+        )
+
+
+class Constraints(Wire, frozen=True):
+    """What a pod that is not on a node yet asks of one."""
+
+    node_selector: dict[str, str] = {}
+    terms: tuple[NodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    volume_claims: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
+
+
+class Pod(Consumer, kw_only=True, frozen=True):
+    kind = kinds.POD
+    vmi_uid: str = ""
+    node: str = ""
+    requests: dict[str, int] = {}
+    constraints: Constraints = Constraints()
+    unschedulable: bool = False
+    finished_at: datetime | None = None
+
+    @property
+    def consumer_uid(self) -> str:
+        return self.vmi_uid or self.uid
+
+    @property
+    def gated(self) -> bool:
+        return names.SCHEDULING_GATE in self.constraints.gates
+
+
+class _Resources(Wire, frozen=True):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    resources: _Resources = _Resources()
+    restart_policy: str = ""
+
+    @property
+    def requests(self) -> Counter[str]:
+        # The API server copies a missing request from the limit, but not before a webhook's own patch.
+        return Counter(extended_units(self.resources.limits | self.resources.requests))
+
+
+class _NodeAffinity(Wire, frozen=True):
+    required_during_scheduling_ignored_during_execution: NodeTerms = NodeTerms()
+
+
+class _Affinity(Wire, frozen=True):
+    node_affinity: _NodeAffinity = _NodeAffinity()
+
+
+class _ClaimName(Wire, frozen=True):
+    claim_name: str
+
+
+class _PodVolume(Wire, frozen=True):
+    name: str
+    persistent_volume_claim: _ClaimName | None = None
+    ephemeral: dict[str, Any] | None = None
+
+
+class _Gate(Wire, frozen=True):
+    name: str
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    overhead: Quantities = {}
+    node_selector: dict[str, str] = {}
+    affinity: _Affinity = _Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    volumes: tuple[_PodVolume, ...] = ()
+    scheduling_gates: tuple[_Gate, ...] = ()
+
+    def requests(self) -> dict[str, int]:
+        """The scheduler's rule: an init container runs alone, but for the sidecars started before it."""
+        running: Counter[str] = Counter()
+        peak: Counter[str] = Counter()
+        for container in self.init_containers:
+            if container.restart_policy == "Always":
+                running += container.requests
+            else:
+                peak |= running + container.requests
+        for container in self.containers:
+            running += container.requests
+        return dict((peak | running) + Counter(extended_units(self.overhead)))
+
+
+class _Terminated(Wire, frozen=True):
+    finished_at: datetime | None = None
+
+
+class _State(Wire, frozen=True):
+    terminated: _Terminated = _Terminated()
+
+
+class _ContainerStatus(Wire, frozen=True):
+    state: _State = _State()
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class _Pod(Wire, frozen=True):
+    metadata: Metadata
+    spec: PodSpec
+    status: Raw = Raw(b"{}")
+
+
+_pods = Decoder(_Pod)
+
+
+def decode_pod(raw: bytes) -> Pod | None:
+    """None for a pod that does not matter, which is most of them."""
+    wire = _pods.decode(raw)
+    metadata, spec = wire.metadata, wire.spec
+    requests = spec.requests()
+    labelled = metadata.labels.get(names.REFERENCE_LABEL) == "true"
+    if not labelled and all(name.startswith(_KUBEVIRT_DEVICES) for name in requests):
+        return None
+    status = decode(wire.status, type=_Status)
+    finished = status.phase in ("Succeeded", "Failed")
+    if finished and not labelled:
+        return None
+    # Only labelled pods pass the webhook that vouches for this annotation.
+    vmi_uid = metadata.annotations.get(names.LAUNCHER_ANNOTATION, "") if labelled else ""
+    scheduled = find_condition(status.conditions, "PodScheduled")
+    return Pod(
+        **metadata.identity(),
+        references=() if vmi_uid else references_of(metadata),
+        controller=metadata.controller,
+        finished=finished,
+        vmi_uid=vmi_uid,
+        node=spec.node_name,
+        requests=requests,
+        constraints=_constraints(metadata, spec) if labelled and not spec.node_name else Constraints(),
+        unschedulable=scheduled is not None and scheduled.reason == "Unschedulable",
+        finished_at=_finished_at(status) if finished else None,
+    )
+
+
+def _constraints(metadata: Metadata, spec: PodSpec) -> Constraints:
+    volume_claims = [
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{metadata.name}-{volume.name}"
+        for volume in spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral is not None
+    ]
+    return Constraints(
+        node_selector=spec.node_selector,
+        terms=spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution.node_selector_terms,
+        tolerations=spec.tolerations,
+        volume_claims=tuple(object_key(metadata.namespace, name) for name in volume_claims),
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+    )
+
+
+def _finished_at(status: _Status) -> datetime | None:
+    return max(filter(None, (each.state.terminated.finished_at for each in status.container_statuses)), default=None)
