@@ -1,0 +1,1 @@
+"""Every decision, as pure code: no I/O, and time is an argument."""

@@ -1,0 +1,177 @@
+"""The real rules, feeds and planner on objects kept in a dict, with a clock that a test turns by hand.
+
+It serves table tests of decisions. Each rule is also shown against the real API server.
+"""
+
+import copy
+import itertools
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from gpuhold.cluster.feed import Feed
+from gpuhold.cluster.sources import sources
+from gpuhold.kube.reflector import header_of
+from gpuhold.rules.planner import Planner
+from gpuhold.rules.policy import Policy
+from gpuhold.rules.world import World
+from gpuhold.rules.writes import Outcome, Verb, Write
+from lab import objects
+from lab.api import Object
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+GRACE = timedelta(minutes=5)
+NAMESPACED = {"GPUClaim", "Pod", "PersistentVolumeClaim", "VirtualMachine", "VirtualMachineInstance", "Workload"}
+
+
+def stamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def merged(target: object, patch: object) -> object:
+    if not isinstance(patch, dict):
+        return patch
+    result = (target if isinstance(target, dict) else {}) | patch
+    old = target if isinstance(target, dict) else {}
+    return {key: merged(old.get(key), value) for key, value in result.items() if value is not None}
+
+
+class PaperCluster:
+    """`served` names the optional kinds that the cluster has."""
+
+    def __init__(self, *served: str, **policy: object) -> None:
+        self.now = START
+        self.policy = replace(Policy(grace=GRACE), **policy)
+        self.served = set(served)
+        self.stored: dict[tuple[str, str], Object] = {}
+        self.writes: list[Write] = []
+        self._versions = itertools.count(1)
+        self.restart()
+        self.add(objects.namespace("default"))
+
+    def restart(self) -> None:
+        """A new binder, which remembers nothing."""
+        self.world = World()
+        watched = sources(self.policy.namespace)
+        self.feeds = {each.kind.name: Feed(each, self.world, lambda: self.now, lambda: None) for each in watched}
+        for kind, feed in self.feeds.items():
+            feed.list_started()
+            if feed.source.optional and kind not in self.served:
+                feed.list_failed(served=False)
+                continue
+            for found in self.all(kind):
+                feed.listed(msgspec.json.encode(found))
+            feed.list_finished()
+        self.planner = Planner(self.world, self.policy)
+
+    def all(self, kind: str) -> list[Object]:
+        return [found for (found_kind, _), found in self.stored.items() if found_kind == kind]
+
+    def find(self, kind: str, key: str) -> Object | None:
+        return self.stored.get(self._slot(kind, key))
+
+    def add(self, *bodies: Object) -> None:
+        """Each is a second younger than the last, so that the order of creation is plain."""
+        for body in bodies:
+            self.now += timedelta(seconds=1)
+            self._create(body)
+
+    def patch(self, kind: str, key: str, patch: Object) -> None:
+        self._store(merged(self.stored[self._slot(kind, key)], patch))
+
+    def delete(self, kind: str, key: str) -> None:
+        if "deletionTimestamp" not in self.stored[self._slot(kind, key)]["metadata"]:
+            self.patch(kind, key, {"metadata": {"deletionTimestamp": stamp(self.now)}})
+
+    def step(self) -> list[Write]:
+        """Plan one batch of writes, without sending it."""
+        writes = self.planner.next_writes(self.now)
+        if writes or self.planner.has_work:
+            return writes
+        return list(filter(None, [self.planner.reporter.next_write(self.now)]))
+
+    def send(self, write: Write) -> None:
+        outcome = self.apply(write)
+        self.planner.answered(write, outcome, self.now)
+        if write.then and outcome is Outcome.APPLIED:
+            self.send(write.then)
+
+    def settle(self) -> list[Write]:
+        """Run until nothing is left to do at this time. Returns what was written."""
+        first = len(self.writes)
+        for _ in range(100_000):
+            writes = self.step()
+            for write in writes:
+                self.send(write)
+            if not (writes or self.planner.has_work or self.planner.reporter.has_work):
+                return self.writes[first:]
+        raise AssertionError(f"The rules never settle: {[write.summary for write in self.writes[-6:]]}")
+
+    def wait(self, span: timedelta = timedelta(seconds=1)) -> list[Write]:
+        """Let time pass, waking only when the planner asked for it."""
+        end = self.now + span
+        writes = self.settle()
+        while (deadline := self.planner.next_deadline) and deadline <= end:
+            self.now = max(self.now, deadline)
+            writes += self.settle()
+        self.now = end
+        return writes
+
+    def apply(self, write: Write) -> Outcome:
+        kind, key = write.kind.name, "/".join(filter(None, [write.namespace, write.name]))
+        body, found = msgspec.json.decode(msgspec.json.encode(write.body)), self.stored.get((kind, key))
+        guard = body.get("preconditions") or {"resourceVersion": body["metadata"].get("resourceVersion")}
+        if write.verb is Verb.CREATE:
+            if found:
+                return Outcome.STALE
+            self._create(body)
+        elif not found or not guard.items() <= found["metadata"].items():
+            return Outcome.STALE
+        elif write.verb is Verb.PATCH:
+            self.patch(kind, key, body)
+        else:
+            self.delete(kind, key)
+        self.writes.append(write)
+        return Outcome.APPLIED
+
+    def publish(self, found: Object, gone: bool) -> None:
+        """Tell the binder at once. A subclass may delay the news."""
+        if feed := self.feeds.get(found["kind"]):
+            raw = msgspec.json.encode(found)
+            if gone:
+                feed.deleted(header_of(raw))
+            else:
+                feed.changed(header_of(raw), raw)
+
+    def status(self, claim: str) -> Object:
+        return self.stored[self._slot("GPUClaim", claim)].get("status", {})
+
+    def where(self, *claims: str) -> list[str]:
+        """For each claim: `node`, `node:Reason` while it waits there, or `Phase:Reason`."""
+        answers = []
+        for claim in claims:
+            status = self.status(claim)
+            place = status["nodeName"] if status.get("phase") in ("Bound", "Attached") else status.get("phase", "")
+            answers.append(":".join(filter(None, [place, self.waiting(claim).get("reason")])))
+        return answers
+
+    def waiting(self, claim: str) -> Object:
+        return objects.condition(self.stored[self._slot("GPUClaim", claim)], "Waiting")
+
+    def _slot(self, kind: str, key: str) -> tuple[str, str]:
+        return kind, f"default/{key}" if kind in NAMESPACED and "/" not in key else key
+
+    def _create(self, body: Object) -> None:
+        identity = {"uid": f"uid-{next(self._versions)}", "creationTimestamp": stamp(self.now)}
+        self._store(copy.deepcopy(body | {"metadata": identity | body["metadata"]}))
+
+    def _store(self, found: Object) -> None:
+        metadata = found["metadata"] = found["metadata"] | {"resourceVersion": str(next(self._versions))}
+        slot = (found["kind"], "/".join(filter(None, [metadata.get("namespace"), metadata["name"]])))
+        gone = "deletionTimestamp" in metadata and not metadata.get("finalizers")
+        if gone:
+            del self.stored[slot]
+        else:
+            self.stored[slot] = found
+        self.publish(found, gone)
