@@ -1,0 +1,1 @@
+"""gpu-binder: holds GPUs for claims, and starts their consumers on them."""

@@ -1,0 +1,102 @@
+"""The leader's loop: watch events update the view, the planner turns them into writes, the writer sends them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from gpuhold.binder.events import send_event
+from gpuhold.binder.writer import Writer
+from gpuhold.cluster.view import View
+from gpuhold.kube.client import Client
+from gpuhold.rules.planner import Planner
+from gpuhold.rules.policy import Policy
+from gpuhold.rules.writes import Write
+
+log = logging.getLogger(__name__)
+
+# The API server gains nothing from more writes at once, and whatever is urgent would wait behind them.
+_CLAIM_WRITES = 16
+_REPORT_WRITES = 2
+_EVENT_WRITES = 2
+# Writes that are being retried give up their slot. This many mean an outage, in which planning more is no use.
+_MOST_TASKS = 256
+
+
+class Loop:
+    """A set is decided only when its writes can leave at once, so no queue holds stale decisions."""
+
+    def __init__(self, client: Client, view: View, policy: Policy, may_write: Callable[[], bool]) -> None:
+        self._client = client
+        self._view = view
+        self._may_write = may_write
+        self._planner = Planner(view.world, policy)
+        self._writer = Writer(client, view, self._planner, may_write)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._claim_writes: set[object] = set()
+        self._report_writes: set[object] = set()
+        self._event_writes: set[object] = set()
+
+    async def run(self) -> None:
+        try:
+            while self._may_write():
+                self._view.news.clear()
+                try:
+                    more = self._dispatch()
+                except Exception:
+                    log.exception("a decision failed; the others go on")
+                    more = True
+                await (asyncio.sleep(0) if more else self._wait())
+        finally:
+            for task in self._tasks:
+                task.cancel()
+
+    def _dispatch(self) -> bool:
+        """Fill the free slots. Returns whether to come back without waiting for news."""
+        planner, now = self._planner, self._view.clock()
+        planner.catch_up(now)
+        if len(self._tasks) >= _MOST_TASKS:
+            return False
+        while len(self._claim_writes) < _CLAIM_WRITES and (writes := planner.next_writes(now)):
+            for write in writes:
+                self._deliver(write, self._claim_writes)
+        planner.catch_up(now)
+        while len(self._report_writes) < _REPORT_WRITES and (report := planner.reporter.next_write(now)):
+            self._deliver(report, self._report_writes)
+        event_slots = 1 if planner.has_work else _EVENT_WRITES
+        while planner.notices and len(self._event_writes) < event_slots:
+            token = object()
+            self._start(send_event(self._client, planner.notices.popleft(), now), token, self._event_writes)
+        return (planner.has_work and len(self._claim_writes) < _CLAIM_WRITES) or (
+            planner.reporter.has_work and len(self._report_writes) < _REPORT_WRITES
+        )
+
+    def _deliver(self, write: Write, slots: set[object]) -> None:
+        self._start(self._writer.deliver(write, lambda: self._vacate(write, slots)), write, slots)
+
+    def _start(self, job: Coroutine[Any, Any, None], token: object, slots: set[object]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            self._vacate(token, slots)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("a write crashed", exc_info=error)
+
+        slots.add(token)
+        task = asyncio.create_task(job)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+
+    def _vacate(self, token: object, slots: set[object]) -> None:
+        slots.discard(token)
+        self._view.news.set()
+
+    async def _wait(self) -> None:
+        alarm = None
+        if deadline := self._planner.next_deadline:
+            seconds = (deadline - self._view.clock()).total_seconds()
+            alarm = asyncio.get_running_loop().call_later(seconds, self._view.news.set)
+        try:
+            await self._view.news.wait()
+        finally:
+            if alarm:
+                alarm.cancel()

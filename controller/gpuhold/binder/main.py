@@ -1,0 +1,59 @@
+"""Wires gpu-binder together."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from gpuhold.binder.loop import Loop
+from gpuhold.binder.options import Options, parse_options
+from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
+from gpuhold.cluster.preflight import check_access
+from gpuhold.cluster.sources import sources
+from gpuhold.cluster.view import View
+from gpuhold.kube.client import Client, connect
+from gpuhold.kube.errors import KubeError
+from gpuhold.kube.tasks import race
+from gpuhold.logs import log_as_json
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse_options(arguments)
+    log_as_json()
+    try:
+        asyncio.run(_run_until_stopped(options))
+    except (KubeError, ListenError) as error:
+        log.error(str(error))
+        return 1
+    return 0
+
+
+async def _run_until_stopped(options: Options) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await race(stop.wait(), _run(options))
+    log.info("stopped")
+
+
+async def _run(options: Options) -> None:
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(connect(options.kubeconfig, agent="gpu-binder"))
+        watched = sources(options.namespace)
+        await check_access(client, watched)
+        view = View(client, watched)
+        for server in (
+            serving(probes(view.ready.is_set), options.health_probe_bind_address, "--health-probe-bind-address"),
+            serving(metrics_page(), options.metrics_bind_address, "--metrics-bind-address"),
+        ):
+            await stack.enter_async_context(server)
+        log.info("started", extra={"server": client.server})
+        await race(view.run(), _bind(client, view, options))
+
+
+async def _bind(client: Client, view: View, options: Options) -> None:
+    await view.ready.wait()
+    await Loop(client, view, options.policy, lambda: True).run()

@@ -1,0 +1,77 @@
+"""The flags of gpu-binder."""
+
+from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.metadata import version
+
+from gpuhold.api.resources import is_extended
+from gpuhold.flags import Address, address, boolean, duration
+from gpuhold.rules.policy import Policy
+
+
+@dataclass(frozen=True)
+class Options:
+    kubeconfig: str | None
+    namespace: str
+    enable_gpu: bool
+    gpu_resource_names: tuple[str, ...]
+    gpu_raw_resource_names: str
+    lost_capacity_grace: timedelta
+    usage_retention: timedelta
+    leader_elect: bool
+    health_probe_bind_address: Address | None
+    metrics_bind_address: Address | None
+    webhook_bind_address: Address | None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(
+            enabled=self.enable_gpu,
+            grace=self.lost_capacity_grace,
+            namespace=self.namespace,
+            resource_names=self.gpu_resource_names,
+            raw_requests=self.gpu_raw_resource_names,
+        )
+
+
+def _resource_names(text: str) -> tuple[str, ...]:
+    names = tuple(text.replace(",", " ").split())
+    for name in names:
+        if not is_extended(name):
+            raise ArgumentTypeError(f"{name!r} is not an extended resource name such as nvidia.com/gpu")
+    return names
+
+
+def parse_options(arguments: Sequence[str] | None = None) -> Options:
+    parser = ArgumentParser(
+        prog="gpu-binder",
+        description="Holds GPUs for GPUClaims. An address of 0 turns that server off.",
+        formatter_class=ArgumentDefaultsHelpFormatter,
+        allow_abbrev=False,
+    )
+    flag = parser.add_argument
+
+    def switch(name: str, text: str) -> None:
+        flag(name, type=boolean, nargs="?", const=True, default="true", metavar="BOOL", help=text)
+
+    flag("--version", action="version", version=version("gpuhold"))
+    flag("--kubeconfig", metavar="FILE", help="without it, KUBECONFIG, else the pod's ServiceAccount")
+    flag("--namespace", type=str.strip, default=Policy.namespace, help="where the Lease and the certificates are kept")
+    switch("--enable-gpu", "false places nothing, but still completes deletions and records usage")
+    flag("--gpu-resource-names", type=_resource_names, default="", metavar="A,B", help="further GPU resource names")
+    flag(
+        "--gpu-raw-resource-names",
+        type=lambda text: text.strip().lower(),
+        choices=["allowed", "forbidden"],
+        default=Policy.raw_requests,
+        help="whether pods and VMs may ask for GPUs without a claim",
+    )
+    flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")
+    flag("--usage-retention", type=duration, default="9600h", metavar="TIME", help="how long usage records are kept")
+    switch("--leader-elect", "false is only safe with a single replica")
+    for server, port in (("health-probe", 8081), ("metrics", 8080), ("webhook", 9443)):
+        text = f"where the {server.replace('-', ' ')} server listens"
+        flag(f"--{server}-bind-address", type=address, default=f":{port}", metavar="ADDRESS", help=text)
+    return Options(**vars(parser.parse_args(arguments)))

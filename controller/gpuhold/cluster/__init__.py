@@ -1,0 +1,1 @@
+"""Watches that feed one indexed view of the cluster."""
