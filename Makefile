@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 COLLECTION := $(VENV)/collections/ansible_collections/gpuhold/k8s
 UV_INSTALL := uv pip install --quiet --python "$(VENV)/bin/python" --constraints constraints.txt
+GET_UV := install --quiet --disable-pip-version-check --constraint constraints.txt uv
 
+# Without cached bytecode, every Ansible task compiles the Kubernetes client again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(VENV)/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(VENV)/collections
 
@@ -12,10 +15,10 @@ help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 20
 
 demo: .venv/lab.ready ## Discover and hold GPUs on a throwaway cluster
-	@PYTHONPATH=tests python -m lab demo
+	@PYTHONPATH=tests exec python -m lab demo
 
 lab: .venv/lab.ready ## Keep that cluster up until Ctrl-C
-	@PYTHONPATH=tests python -m lab up
+	@PYTHONPATH=tests exec python -m lab up
 
 setup: .venv/dev.ready ## Install the development tools into .venv
 
@@ -41,8 +44,11 @@ clean: ## Remove the virtual environment and build results
 .venv/bin/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	@echo "Setting up .venv"
-	@$(PYTHON) -m venv .venv
-	@.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	@$(PYTHON) -m venv --without-pip .venv
+	@# Debian splits ensurepip and pip into packages of their own. Either will do.
+	@if .venv/bin/python -m ensurepip >/dev/null 2>&1; then .venv/bin/python -m pip $(GET_UV); \
+	elif $(PYTHON) -m pip --version >/dev/null 2>&1; then $(PYTHON) -m pip --python .venv/bin/python $(GET_UV); \
+	else echo "This Python has neither ensurepip nor pip. Install python3-venv and try again." >&2; exit 1; fi
 	@mkdir -p "$(VENV)/collections/ansible_collections/gpuhold" && ln -sfn "$(CURDIR)" "$(COLLECTION)"
 
 .venv/%.ready: pyproject.toml constraints.txt | .venv/bin/uv
