@@ -36,7 +36,8 @@ class Binder(Process):
             f"--webhook-bind-address=127.0.0.1:{self.webhook_port}",
             *flags,
         ]
-        super().__init__(command, plane.logs / f"gpu-binder-{self.health_port}.log")
+        # The client library unpacks the kubeconfig's CA into a temporary file, which a kill would leave behind.
+        super().__init__(command, plane.logs / f"gpu-binder-{self.health_port}.log", {"TMPDIR": str(plane.folder)})
 
     def __enter__(self) -> Self:
         try:
