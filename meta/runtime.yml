@@ -3,6 +3,7 @@ requires_ansible: ">=2.19.0"
 action_groups:
   cluster:
     - gpu_catalog_info
+    - gpu_claim
     - gpu_cluster_info
     - gpu_node
     - k8s_apply

@@ -1,0 +1,1 @@
+"""gpu-node-agent: keeps one host's GPUNode current."""
