@@ -2,14 +2,16 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 COLLECTION := $(VENV)/collections/ansible_collections/gpuhold/k8s
 UV_INSTALL := uv pip install --quiet --python "$(VENV)/bin/python" --constraints constraints.txt
-GET_UV := install --quiet --disable-pip-version-check --constraint constraints.txt uv
+BUILD_WHEEL := uv build --quiet --wheel --no-create-gitignore --build-constraints constraints.txt --out-dir
+PIP_QUIET := --quiet --disable-pip-version-check
+GET_UV := install $(PIP_QUIET) --constraint constraints.txt uv
 
 # Without cached bytecode, every Ansible task compiles the Kubernetes client again.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(VENV)/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(VENV)/collections
 
-.PHONY: help demo lab setup test test-unit test-integration lint clean
+.PHONY: help demo lab setup test test-unit test-integration test-node test-host bench chaos soak lint dist wheelhouse clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 20
@@ -30,6 +32,21 @@ test-unit: setup ## Run the tests that need no cluster
 test-integration: setup ## Run the tests on a real control plane
 	pytest -q -n 2 --dist loadfile tests/integration
 
+test-node: setup ## Run the tests on a real kubelet with real containers (needs root)
+	pytest -q tests/node
+
+test-host: setup ## Run the tests on a real kernel in qemu (slow; not in CI)
+	pytest -q tests/host
+
+bench: setup ## Measure speed and memory; pass options in ARGS
+	@PYTHONPATH=tests exec python -m bench $(ARGS)
+
+chaos: setup ## Break things at random and check every promise; pass options in ARGS
+	@PYTHONPATH=tests exec python -m chaos $(ARGS)
+
+soak: setup ## Run under load for long and watch for growth; pass options in ARGS
+	@PYTHONPATH=tests exec python -m soak $(ARGS)
+
 lint: setup ## Check style, types, layers and the Ansible content
 	ruff check .
 	ruff format --check .
@@ -37,6 +54,19 @@ lint: setup ## Check style, types, layers and the Ansible content
 	mypy --explicit-package-bases plugins
 	lint-imports
 	ansible-lint --offline
+
+dist: .venv/lab.ready ## Build the collection's tarball and the wheel into dist/
+	rm -rf dist
+	ansible-galaxy collection build --output-path dist
+	$(BUILD_WHEEL) dist
+
+# For another Python or processor: PIP_FLAGS='--python-version 3.12 --platform manylinux_2_28_aarch64'.
+wheelhouse: .venv/bin/uv ## Collect our wheel and all it needs in wheelhouse/, for offline installs
+	rm -rf wheelhouse
+	$(BUILD_WHEEL) wheelhouse
+	$(UV_INSTALL) pip
+	python -m pip download $(PIP_QUIET) --constraint constraints.txt --only-binary :all: $(PIP_FLAGS) \
+		--dest wheelhouse wheelhouse/gpuhold-*.whl
 
 clean: ## Remove the virtual environment and build results
 	rm -rf .venv dist wheelhouse
