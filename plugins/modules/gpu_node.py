@@ -73,15 +73,12 @@ status:
     degraded: []
 """
 
-import re
 from typing import Any
 
 from ..module_utils.cluster_module import cluster_module
 from ..module_utils.gpuhold_host.api_client import ClusterError, Json
 from ..module_utils.gpuhold_host.status import IncompleteFactsError, host_status
-from ..module_utils.gpuhold_host.writer import publish, remove
-
-NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+from ..module_utils.gpuhold_host.writer import node_name, publish, remove
 
 
 def are_gpu_facts(facts: Any) -> bool:
@@ -105,11 +102,11 @@ def main() -> None:
         },
         required_if=[("state", "present", ["facts"])],
     )
-    # kubelet lower-cases its host's name in the same way.
-    name, facts = module.params["name"].strip().lower(), module.params["facts"]
-    present = module.params["state"] == "present"
-    if not NODE_NAME.fullmatch(name):
-        module.fail_json(msg=f"{name!r} cannot be a Node's name. Give the name that `kubectl get nodes` shows.")
+    facts, present = module.params["facts"], module.params["state"] == "present"
+    try:
+        name = node_name(module.params["name"])
+    except ValueError as error:
+        module.fail_json(msg=str(error))
     if present and not are_gpu_facts(facts):
         module.fail_json(
             msg="facts is not what gpuhold.k8s.gpu_facts returns. Run it and pass ansible_facts.gpu whole."

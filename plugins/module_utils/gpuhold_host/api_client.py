@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -38,6 +39,8 @@ class ApiClient:
 
     def __init__(self, kubeconfig: Kubeconfig = None, context: str | None = None, timeout: float = 30.0) -> None:
         self.timeout = timeout
+        # By the monotonic clock. No request starts after it, or waits beyond it.
+        self.deadline = math.inf
         self._kubeconfig = kubeconfig
         self._context = context
         self._client: Any = None
@@ -95,6 +98,9 @@ class ApiClient:
     ) -> Json:
         client = self._connected()
         server = client.configuration.host
+        timeout = min(self.timeout, self.deadline - time.monotonic())
+        if timeout <= 0:
+            raise ClusterError(f"Time ran out before the API server at {server} could be asked.")
         try:
             _, url, headers, _, _ = client.param_serialize(
                 method,
@@ -104,7 +110,7 @@ class ApiClient:
             )
             # A token file usually ends in a newline, which the library keeps and HTTP forbids.
             headers = {name: value.strip() for name, value in headers.items()}
-            timeouts = (min(CONNECT_TIMEOUT, self.timeout), self.timeout)
+            timeouts = (min(CONNECT_TIMEOUT, timeout), timeout)
             response = client.call_api(method, url, headers, body, _request_timeout=timeouts)
             data = response.read()
         except Exception as error:

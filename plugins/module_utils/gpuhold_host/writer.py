@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from .api_client import GPU_API, ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
@@ -10,6 +11,7 @@ from .status import host_status, stored_status
 
 GPU_NODES = f"{GPU_API}/gpunodes"
 API_VERSION = GPU_API.removeprefix("/apis/")
+NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
 class Change(NamedTuple):
@@ -21,6 +23,14 @@ class Change(NamedTuple):
     @property
     def changed(self) -> bool:
         return self.before != self.after
+
+
+def node_name(text: str) -> str:
+    """Lower-cased, as kubelet does with its host's name. Raises ValueError for what no Node can be called."""
+    name = text.strip().lower()
+    if not NODE_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot be a Node's name. Give the name that `kubectl get nodes` shows.")
+    return name
 
 
 def publish(client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool = False) -> Change:
@@ -62,7 +72,7 @@ def _live_pods(client: ApiClient, name: str, facts: dict[str, Any]) -> set[Pod]:
     if not any(gpu["used_by"] for resource in facts["plugin_resources"] or () for gpu in resource["gpus"]):
         return set()
     selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
-    pods = client.items("/api/v1/pods", {"fieldSelector": selector})
+    pods = client.items("/api/v1/pods", {"fieldSelector": selector}, metadata_only=True)
     return {Pod(pod["metadata"]["namespace"], pod["metadata"]["name"]) for pod in pods}
 
 
