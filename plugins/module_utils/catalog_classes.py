@@ -32,7 +32,7 @@ def gpu_class(entry: Json) -> Json:
     }
     spec.update({field: fix(spec[field]) for field, fix in _LETTER_CASE.items() if field in spec})
     if "nodeSelector" in spec:
-        spec["nodeSelector"] = {key: _label_value(value) for key, value in spec["nodeSelector"].items()}
+        spec["nodeSelector"] = label_map(spec["nodeSelector"])
     spec["source"] = {"devicePlugin": {"resourceName": entry["resource_name"].strip()}}
     return {
         "apiVersion": "gpu.cozystack.io/v1alpha1",
@@ -40,6 +40,10 @@ def gpu_class(entry: Json) -> Json:
         "metadata": {"name": entry["name"].strip()},
         "spec": spec,
     }
+
+
+def label_map(labels: Json) -> dict[str, str]:
+    return {key: _label_value(value) for key, value in labels.items()}
 
 
 def _label_value(value: Any) -> str:

@@ -51,3 +51,17 @@ def test_listed_classes_are_published_as_typed_and_a_bad_one_stops_no_other(ansi
     assert "GPUClass bad: " in run.output
     spec = api.get("GPUClass", "l40s")["spec"]
     assert (spec["maxCount"], spec["onCordon"], spec["nodeSelector"]) == (2, "Stay", {"fast": "true", "rack": "7"})
+
+
+def test_listed_budgets_are_published_and_a_limit_that_is_taken_out_is_lifted(ansible, api):
+    budget = {"name": "acme", "namespaces": "acme-prod, acme-dev", "limits": {"L40S": "4", "l4os": 1, "total": 6}}
+    run = ansible.playbook("gpuhold.k8s.catalog", variables={"catalog_budgets": [budget]})
+    assert "The budget acme limits l4os, which is not a class" in run.output
+
+    del budget["limits"]["l4os"]
+    assert ansible.playbook("gpuhold.k8s.catalog", variables={"catalog_budgets": [budget]}).changed == 1
+    by_name = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["acme-dev", "acme-prod"]}
+    assert api.get("GPUBudget", "acme")["spec"] == {
+        "namespaceSelector": {"matchExpressions": [by_name]},
+        "limits": {"l40s": 4, "total": 6},
+    }

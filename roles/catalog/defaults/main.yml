@@ -2,4 +2,5 @@
 catalog_kubeconfig: "{{ gpu_kubeconfig | default('') }}"
 catalog_context: "{{ gpu_context | default('') }}"
 catalog_classes: []
+catalog_budgets: []
 catalog_propose: "{{ not catalog_classes }}"

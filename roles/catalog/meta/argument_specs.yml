@@ -1,9 +1,10 @@
 ---
 argument_specs:
   main:
-    short_description: Publish GPUClasses
+    short_description: Publish GPUClasses and GPUBudgets
     description:
-      - Publishes the listed classes, or proposes classes from the GPUNodes. It never deletes a class.
+      - Publishes the listed classes, or proposes classes from the GPUNodes.
+      - Publishes the listed budgets. It never deletes a class or a budget.
       - Runs once, on the control node, whichever hosts the play has.
     options:
       catalog_kubeconfig:
@@ -14,6 +15,11 @@ argument_specs:
         type: str
       catalog_classes:
         description: The classes to publish, as in O(gpuhold.k8s.gpu_catalog_info#module:classes).
+        type: list
+        elements: dict
+        default: []
+      catalog_budgets:
+        description: The budgets to publish, as in O(gpuhold.k8s.gpu_catalog_info#module:budgets).
         type: list
         elements: dict
         default: []

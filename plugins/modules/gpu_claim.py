@@ -1,0 +1,164 @@
+"""Order GPUs, or give them back."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_claim
+short_description: Order GPUs, or give them back
+version_added: 0.1.0
+description:
+  - Creates or deletes a GPUClaim, which holds GPUs on one node, running or not, until it is deleted.
+  - A claim's class, count and node selector cannot change. The task fails rather than give up a hold to change them.
+  - A namespace administrator's rights are enough.
+author: The gpuhold maintainers (!UNKNOWN)
+extends_documentation_fragment: gpuhold.k8s.cluster
+attributes:
+  check_mode:
+    description: Uses the server's dry run, so an order that would be refused fails. It does not wait.
+    support: full
+  diff_mode:
+    description: Shows the claim before and after.
+    support: full
+options:
+  name:
+    description: The claim's name, by which pods and VMs refer to it.
+    type: str
+    required: true
+  namespace:
+    description: The namespace of the claim, and of the pods and VMs that use it.
+    type: str
+    required: true
+  state:
+    description: With V(absent), the GPUs go back once nothing runs on them.
+    type: str
+    choices: [present, absent]
+    default: present
+  class_name:
+    description: The GPUClass to order from. Required for O(state=present).
+    type: str
+  count:
+    description: How many units to hold, all on one node.
+    type: int
+    default: 1
+  node_selector:
+    description: Node labels that narrow the class's nodes.
+    type: dict
+  queue:
+    description: When capacity or budget is short, or the class is missing, queue the order instead of failing.
+    type: bool
+    default: false
+  wait:
+    description:
+      - Wait until the GPUs are held or, for O(state=absent), until the claim is gone.
+      - A failed wait gives the claim's own reason, and leaves the order in place.
+    type: bool
+    default: false
+  wait_timeout:
+    description: Seconds to wait.
+    type: int
+    default: 120
+"""
+
+EXAMPLES = r"""
+- name: Hold two L40S, or fail and say why
+  gpuhold.k8s.gpu_claim:
+    name: train
+    namespace: acme
+    class_name: l40s
+    count: 2
+    wait: true
+  register: train
+
+- name: Queue for eight H100, for up to an hour
+  gpuhold.k8s.gpu_claim:
+    name: pretrain
+    namespace: acme
+    class_name: h100-sxm5-80gb
+    count: 8
+    queue: true
+    wait: true
+    wait_timeout: 3600
+
+- name: Give them back
+  gpuhold.k8s.gpu_claim:
+    name: train
+    namespace: acme
+    state: absent
+"""
+
+RETURN = r"""
+phase:
+  description: V(Pending), V(Bound), V(Attached) or V(Lost). Null when there is no claim.
+  returned: always
+  type: str
+  sample: Bound
+node_name:
+  description: The node where the GPUs are held, or null.
+  returned: always
+  type: str
+  sample: gpu-1
+resource_name:
+  description: The extended resource that is held there, or null.
+  returned: always
+  type: str
+  sample: nvidia.com/AD102GL_L40S
+held_since:
+  description: When the present hold began, or null.
+  returned: always
+  type: str
+  sample: "2026-01-31T09:00:00Z"
+reason:
+  description: The reason of the claim's C(Waiting) condition, or null.
+  returned: always
+  type: str
+  sample: Capacity
+"""
+
+from typing import Any
+
+from ..module_utils.applier import Outcome
+from ..module_utils.claims import Claims, claim_identity, claim_order, summary
+from ..module_utils.cluster_module import cluster_module
+from ..module_utils.gpuhold_host.api_client import ClusterError, Json
+from ..module_utils.manifests import content
+
+ARGUMENTS: dict[str, Any] = {
+    "name": {"type": "str", "required": True},
+    "namespace": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "class_name": {"type": "str"},
+    "count": {"type": "int", "default": 1},
+    "node_selector": {"type": "dict"},
+    "queue": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": False},
+    "wait_timeout": {"type": "int", "default": 120},
+}
+
+
+def main() -> None:
+    module, client = cluster_module(ARGUMENTS, required_if=[("state", "present", ["class_name"])])
+    params, claims = module.params, Claims(client, module.check_mode)
+    outcome = Outcome(None, None, None)
+    result: Json = {"changed": False}
+    try:
+        identity = claim_identity(params["name"], params["namespace"])
+        if params["state"] == "present":
+            order = claim_order(
+                identity, params["class_name"] or "", params["count"], params["node_selector"], params["queue"]
+            )
+            outcome, wait = claims.order(order), claims.wait_until_held
+        else:
+            outcome, wait = claims.give_back(identity), claims.wait_until_gone
+        # Taken before the wait, during which the binder changes the claim too.
+        result["changed"] = outcome.changed
+        if module._diff:
+            result["diff"] = {"before": content(outcome.before), "after": content(outcome.after)}
+        if params["wait"] and not module.check_mode:
+            wait(outcome, params["wait_timeout"])
+    except ClusterError as error:
+        module.fail_json(msg=str(error), **result, **summary(outcome.after))
+    module.exit_json(**result, **summary(outcome.after))
+
+
+if __name__ == "__main__":
+    main()
