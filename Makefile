@@ -32,10 +32,10 @@ test-unit: setup ## Run the tests that need no cluster
 test-integration: setup ## Run the tests on a real control plane
 	pytest -q -n 2 --dist loadfile tests/integration
 
-test-node: setup ## Run the tests on a real kubelet with real containers (needs root)
-	pytest -q tests/node
+test-node: setup wheelhouse ## Run the tests on a real kubelet with real containers (needs root)
+	PYTHONPATH=tests python -m node pytest -q -x tests/node $(ARGS)
 
-test-host: setup ## Run the tests on a real kernel in qemu (slow; not in CI)
+test-host: setup wheelhouse ## Onboard an emulated server with a real kernel (root, qemu; not in CI)
 	pytest -q tests/host
 
 bench: setup ## Measure speed and memory; pass options in ARGS
@@ -66,7 +66,7 @@ wheelhouse: .venv/bin/uv ## Collect our wheel and all it needs in wheelhouse/, f
 	$(BUILD_WHEEL) wheelhouse
 	$(UV_INSTALL) pip
 	python -m pip download $(PIP_QUIET) --constraint constraints.txt --only-binary :all: $(PIP_FLAGS) \
-		--dest wheelhouse wheelhouse/gpuhold-*.whl
+		--dest wheelhouse wheelhouse/gpuhold-*.whl hatchling
 
 clean: ## Remove the virtual environment and build results
 	rm -rf .venv dist wheelhouse
