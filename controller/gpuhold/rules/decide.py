@@ -6,8 +6,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from gpuhold.rules.decision import Decision, Stage, Trouble, Turn
+from gpuhold.rules.holds import keep_holds, rebind_lost
 from gpuhold.rules.policy import Policy
+from gpuhold.rules.recovery import recover_pins
 from gpuhold.rules.sets import ClaimSet
+from gpuhold.rules.start import start_consumers
 from gpuhold.rules.store import Store
 from gpuhold.rules.upkeep import keep_up
 
@@ -15,7 +18,7 @@ from gpuhold.rules.upkeep import keep_up
 def decide(store: Store, policy: Policy, troubles: Mapping[str, Trouble], group: ClaimSet, now: datetime) -> Decision:
     """The first step that writes ends it: the set is looked at again when those writes are settled."""
     decision = Decision(store, policy, troubles, group, now)
-    for step in (keep_up, place_orders, explain):
+    for step in (keep_up, recover_pins, start_consumers, keep_holds, rebind_lost, place_orders, explain):
         step(decision)
         if decision.writes:
             break
@@ -39,9 +42,7 @@ def explain(decision: Decision) -> None:
     """Nothing is to be placed. Say why, and finish the paperwork of lost holds."""
     for claim in decision.members:
         status, refusal = claim.status, decision.waiting.get(claim.key)
-        for rejection in status.rejected_nodes or ():
-            if rejection.until > decision.now:
-                decision.wake(rejection.until)
+        decision.wake_when_rejections_end(claim)
         if not decision.store.is_recorded(claim):
             decision.record(claim)
         elif refusal or claim.key not in decision.waiting:

@@ -15,7 +15,7 @@ from gpuhold.api.nodes import Node
 from gpuhold.api.pods import Consumer
 from gpuhold.rules import status as statuses
 from gpuhold.rules.orders import DISABLED, policy_refusal
-from gpuhold.rules.placement import NodeFilter, any_node, choose_node, no_capacity, rejected_nodes
+from gpuhold.rules.placement import NodeFilter, any_node, choose_node, no_capacity
 from gpuhold.rules.policy import Policy
 from gpuhold.rules.sets import ClaimSet
 from gpuhold.rules.store import Store
@@ -85,25 +85,33 @@ class Decision:
         gpu_class = self.store.classes.get(claim.class_name)
         return bool(claim.holds and gpu_class and gpu_class.spec.on_cordon == "Stay") and not self.is_doomed(claim)
 
-    def anchors(self, members: Sequence[Claim], *, ignoring_pins_of: str = "") -> set[str] | None:
-        """The only nodes where these claims can be together, or None if nothing ties them."""
-        pins = {each.node for each in members if each.consumer_uid != ignoring_pins_of and self.store.is_pinned(each)}
-        stays = {claim.node for claim in members if self.stays(claim)}
-        tied = pins | stays
-        return None if not tied else tied if len(tied) == 1 else set()
+    def is_draining(self, claim: Claim) -> bool:
+        node = self.store.nodes.get(claim.node)
+        return (node is not None and node.cordoned) or self.troubles.get(claim.key) is Trouble.TAINTED
 
     def find_node(
         self, members: Sequence[Claim], accepts: NodeFilter = any_node, *, ignoring_pins_of: str = ""
     ) -> str | None:
         if not self.policy.enabled:
             return None
-        failing = {claim.node for claim in members if claim.key in self.troubles and not self.store.is_running(claim)}
-        avoided = failing | rejected_nodes(members, self.now)
+        troubled = (claim for claim in members if self.troubles.get(claim.key, Trouble.TAINTED) is not Trouble.TAINTED)
+        failing = {claim.node for claim in troubled}
 
         def suits(node: Node) -> bool:
-            return node.name not in avoided and accepts(node)
+            return node.name not in failing and accepts(node)
 
-        return choose_node(self.store, members, suits, self.anchors(members, ignoring_pins_of=ignoring_pins_of))
+        return choose_node(self.store, members, suits, self._anchors(members, ignoring_pins_of))
+
+    def _anchors(self, members: Sequence[Claim], ignoring_pins_of: str) -> set[str] | None:
+        """The only nodes where these claims may be together, or None if nothing ties them."""
+        doomed = {claim.node for claim in members if self.is_doomed(claim)}
+        staying = [claim for claim in members if self.stays(claim) and claim.node not in doomed]
+        fixed = {each.node for each in members if each.consumer_uid != ignoring_pins_of and self.store.is_pinned(each)}
+        # Stay claims on two working nodes meet on one of them, or their consumer could never start.
+        fixed |= {each.node for each in staying if self.is_draining(each) or not self.store.nodes[each.node].ready}
+        if fixed:
+            return fixed if len(fixed) == 1 else set()
+        return {claim.node for claim in staying} or None
 
     def no_room(self, members: Sequence[Claim]) -> Refusal:
         return no_capacity(members) if self.policy.enabled else DISABLED
@@ -132,6 +140,11 @@ class Decision:
 
     def wake(self, moment: datetime) -> None:
         self.wake_at = min(moment, self.wake_at or moment)
+
+    def wake_when_rejections_end(self, claim: Claim) -> None:
+        for rejection in claim.status.rejected_nodes or ():
+            if rejection.until > self.now:
+                self.wake(rejection.until)
 
     def set_status(self, claim: Claim, status: ClaimStatus, summary: str, refusal: Refusal | None = None) -> None:
         status = statuses.explained(status, refusal, self.now)

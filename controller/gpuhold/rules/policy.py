@@ -12,4 +12,4 @@ class Policy:
     resource_names: tuple[str, ...] = ()
     raw_requests: str = "allowed"
     # The leader's term, which its writes carry as their field manager.
-    term: str = ""
+    term: str = "gpu-binder"

@@ -9,7 +9,9 @@ from gpuhold.rules.losses import Losses
 from gpuhold.rules.outbox import Outbox
 from gpuhold.rules.policy import Policy
 from gpuhold.rules.reports import report_budget, report_class, report_node
+from gpuhold.rules.settings import keep_settings
 from gpuhold.rules.store import Store
+from gpuhold.rules.workloads import keep_workload
 from gpuhold.rules.writes import Write, record_usage
 
 # Most urgent first. A Workload's subject carries the key of its claim.
@@ -72,6 +74,8 @@ class Reporter:
     def _plan(self, subject: Subject, now: datetime) -> list[Write]:
         store, (kind, key) = self._store, subject
         write = None
+        if kind is kinds.SETTINGS:
+            return keep_settings(store, self._policy)
         if kind is kinds.USAGE_RECORD:
             write = self._unbilled.get(key)
         elif kind is kinds.CLASS and key in store.classes:
@@ -80,4 +84,6 @@ class Reporter:
             write = report_budget(store, store.budgets[key])
         elif kind is kinds.GPU_NODE and key in store.gpu_nodes:
             write = report_node(store, store.gpu_nodes[key], self._losses.expected, now)
+        elif kind is kinds.WORKLOAD:
+            write = keep_workload(store, key)
         return [write] if write else []

@@ -1,5 +1,6 @@
 """What the rules ask the binder to send."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
@@ -73,9 +74,9 @@ def patch_status(target: Object, status: object, summary: str) -> Write:
     return write
 
 
-def replacing(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def replacing(old: Iterable[str] | None, new: dict[str, Any]) -> dict[str, Any]:
     """The merge patch that turns one map into another."""
-    return dict.fromkeys(old) | new
+    return dict.fromkeys(old or ()) | new
 
 
 def set_finalizer(target: Object, finalizers: tuple[str, ...], ours: str, *, present: bool) -> Write:
