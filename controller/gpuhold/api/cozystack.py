@@ -9,7 +9,7 @@ from gpuhold.api import kinds, names
 from gpuhold.api.meta import Metadata, Object, Owner, Wire, object_key
 from gpuhold.api.resources import is_extended, units
 
-TENANT_SELECTOR = "apps.cozystack.io/application.kind=Tenant"
+TENANT_LABEL = "apps.cozystack.io/application.kind=Tenant"
 WORKLOAD_PREFIX = "gpu-"
 _PREFIX = "tenant-"
 _ROOT = "tenant-root"

@@ -30,8 +30,8 @@ class Loop:
         self._client = client
         self._view = view
         self._may_write = may_write
-        self._planner = Planner(view.world, policy)
-        self._writer = Writer(client, view, self._planner, may_write)
+        self.planner = Planner(view.world, policy)
+        self._writer = Writer(client, view, self.planner, may_write)
         self._tasks: set[asyncio.Task[None]] = set()
         self._claim_writes: set[object] = set()
         self._report_writes: set[object] = set()
@@ -53,7 +53,7 @@ class Loop:
 
     def _dispatch(self) -> bool:
         """Fill the free slots. Returns whether to come back without waiting for news."""
-        planner, now = self._planner, self._view.clock()
+        planner, now = self.planner, self._view.clock()
         planner.catch_up(now)
         if len(self._tasks) >= _MOST_TASKS:
             return False
@@ -92,7 +92,7 @@ class Loop:
 
     async def _wait(self) -> None:
         alarm = None
-        if deadline := self._planner.next_deadline:
+        if deadline := self.planner.next_deadline:
             seconds = (deadline - self._view.clock()).total_seconds()
             alarm = asyncio.get_running_loop().call_later(seconds, self._view.news.set)
         try:

@@ -6,13 +6,13 @@ import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from gpuhold.binder.loop import Loop
+from gpuhold.binder.leadership import take_part
 from gpuhold.binder.options import Options, parse_options
 from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
 from gpuhold.cluster.preflight import check_access
 from gpuhold.cluster.sources import sources
 from gpuhold.cluster.view import View
-from gpuhold.kube.client import Client, connect
+from gpuhold.kube.client import connect
 from gpuhold.kube.errors import KubeError
 from gpuhold.kube.tasks import race
 from gpuhold.logs import log_as_json
@@ -51,9 +51,4 @@ async def _run(options: Options) -> None:
         ):
             await stack.enter_async_context(server)
         log.info("started", extra={"server": client.server})
-        await race(view.run(), _bind(client, view, options))
-
-
-async def _bind(client: Client, view: View, options: Options) -> None:
-    await view.ready.wait()
-    await Loop(client, view, options.policy, lambda: True).run()
+        await race(view.run(), take_part(client, view, options))

@@ -64,7 +64,7 @@ class Writer:
     async def _send(self, write: Write) -> None:
         creating = write.verb is Verb.CREATE
         path = write.kind.path(write.namespace, "" if creating else write.name, write.subresource)
-        query = None if write.verb is Verb.DELETE else {"fieldManager": self._planner.policy.term or "gpu-binder"}
+        query = None if write.verb is Verb.DELETE else {"fieldManager": self._planner.policy.term}
         claim = self._view.world.claims.get(write.subject.key)
         reply = await self._client.request(write.verb.value, path, write.body, query)
         if write.verb is Verb.PATCH:

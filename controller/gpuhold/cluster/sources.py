@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from gpuhold.api import catalog, claims, kinds, nodes, pods
+from gpuhold.api import catalog, claims, cozystack, kinds, kubevirt, names, nodes, pods, volumes
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object
 
@@ -27,9 +27,23 @@ def sources(binder_namespace: str) -> list[Source]:
     return [
         Source(kinds.CLASS, catalog.decode_class),
         Source(kinds.BUDGET, catalog.decode_budget),
+        Source(kinds.SETTINGS, catalog.decode_settings, _named(names.SETTINGS_NAME)),
+        Source(kinds.CONFIG_MAP, catalog.decode_settings_copy, _named(names.SETTINGS_COPY_NAME), binder_namespace),
         Source(kinds.NAMESPACE, catalog.decode_namespace),
         Source(kinds.NODE, nodes.decode_node),
         Source(kinds.GPU_NODE, nodes.decode_gpu_node),
         Source(kinds.CLAIM, claims.decode_claim),
         Source(kinds.POD, pods.decode_pod),
+        Source(kinds.VOLUME, volumes.decode_volume),
+        Source(kinds.VOLUME_CLAIM, volumes.decode_volume_claim),
+        Source(kinds.VMI, kubevirt.decode_vmi, {"labelSelector": names.REFERENCE_LABEL}, optional=True),
+        Source(kinds.VM, kubevirt.decode_vm, optional=True),
+        Source(kinds.KUBEVIRT, kubevirt.decode_kubevirt, optional=True),
+        Source(kinds.HELM_RELEASE, cozystack.decode_tenant, {"labelSelector": cozystack.TENANT_LABEL}, optional=True),
+        Source(kinds.WORKLOAD, cozystack.decode_workload, optional=True),
+        Source(kinds.WORKLOAD_MONITOR, cozystack.decode_monitor, _named(names.MONITOR_NAME), optional=True),
     ]
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"metadata.name={name}"}

@@ -15,5 +15,7 @@ binder_base_manifests:
   - "{{ binder_crds }}"
   - "{{ lookup('ansible.builtin.template', 'namespace.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
 binder_workload_manifests:
   - "{{ lookup('ansible.builtin.template', 'deployment.yaml.j2') }}"

@@ -1,0 +1,75 @@
+"""A Lease does not fence: a leader that was frozen can still send what it had planned.
+
+So each leader has a term. Its writes carry the term as their field manager, and an admission policy refuses the
+binder's writes under any term but the one in GPUSettings.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+
+from gpuhold.api import kinds, names
+from gpuhold.api.catalog import decode_settings
+from gpuhold.kube.backoff import Backoff
+from gpuhold.kube.client import Client
+from gpuhold.kube.errors import ApiError, KubeError
+
+log = logging.getLogger(__name__)
+
+_PATH = kinds.SETTINGS.path(name=names.SETTINGS_NAME)
+_POLICY = "gpuhold-leader-fence"
+
+
+async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
+    """Returns a new term once no write of an earlier one can land."""
+    term = f"gpu-binder-{secrets.token_hex(6)}"
+    backoff = Backoff(first=0.02, longest=0.5)
+    complaint = ""
+    while True:
+        error: KubeError | None = None
+        try:
+            # The policy reads the term through a cache. It has ours when it lets us write, and then it has no other.
+            if await _announce(client, term, is_leader) and await _is_admitted(client, term):
+                if await _is_admitted(client, "gpu-binder-deposed"):
+                    log.warning(
+                        f"the policy {_POLICY} is not in force, so a frozen leader could still write; run install"
+                    )
+                return term
+        except KubeError as caught:
+            error = caught
+            if str(error) != complaint:
+                complaint = str(error)
+                log.warning("cannot begin a term yet", extra={"error": complaint})
+        await asyncio.sleep(backoff.pause(error))
+
+
+async def _announce(client: Client, term: str, is_leader: Callable[[], bool]) -> bool:
+    query = {"fieldManager": term}
+    try:
+        settings = decode_settings(await client.request("GET", _PATH))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        settings = None
+    # Asked between the read and the guarded write, so that we cannot overwrite a successor's term.
+    if not is_leader():
+        return False
+    if not settings:
+        body = {"apiVersion": kinds.SETTINGS.api_version, "kind": kinds.SETTINGS.name, "spec": {"term": term}}
+        await client.request("POST", kinds.SETTINGS.path(), body | {"metadata": {"name": names.SETTINGS_NAME}}, query)
+    elif settings.values.get("term") != term:
+        guard = {"resourceVersion": str(settings.version)}
+        await client.request("PATCH", _PATH, {"metadata": guard, "spec": {"term": term}}, query)
+    return True
+
+
+async def _is_admitted(client: Client, term: str) -> bool:
+    """The policy also covers dry runs on GPUSettings, which unlike a claim always exists."""
+    try:
+        await client.request("PATCH", _PATH, {}, {"fieldManager": term, "dryRun": "All"})
+    except ApiError as error:
+        if "not the leader's term" in error.message:
+            return False
+        raise
+    return True

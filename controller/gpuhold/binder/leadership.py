@@ -1,0 +1,53 @@
+"""Following and leading. A replica that loses the Lease follows again, so its webhooks stay up."""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+
+from gpuhold.binder import metrics
+from gpuhold.binder.fence import begin_term
+from gpuhold.binder.loop import Loop
+from gpuhold.binder.options import Options
+from gpuhold.binder.retention import sweep_records
+from gpuhold.cluster.view import View
+from gpuhold.kube.client import Client
+from gpuhold.kube.lease import Lease
+from gpuhold.kube.tasks import race
+
+log = logging.getLogger(__name__)
+
+LEASE_NAME = "gpu-binder"
+
+
+async def take_part(client: Client, view: View, options: Options) -> None:
+    await view.ready.wait()
+    if not options.leader_elect:
+        await _lead(client, view, options, lambda: True)
+        return
+    lease = Lease(client, options.namespace, LEASE_NAME, f"{socket.gethostname()}_{secrets.token_hex(4)}")
+    try:
+        while True:
+            await race(lease.acquire(), _follow(view))
+            await race(lease.keep(), _lead(client, view, options, lease.is_held))
+            log.warning("lost the Lease")
+    finally:
+        await lease.release()
+
+
+async def _follow(view: View) -> None:
+    while True:
+        view.world.take_changes()
+        await asyncio.sleep(1)
+
+
+async def _lead(client: Client, view: View, options: Options, is_leader: Callable[[], bool]) -> None:
+    term = await begin_term(client, is_leader)
+    # The watches may not have shown the last leader's last writes yet.
+    await view.list_afresh()
+    loop = Loop(client, view, replace(options.policy, term=term), is_leader)
+    log.info("leading", extra={"term": term})
+    with metrics.leading(loop.planner, view.clock):
+        await race(loop.run(), sweep_records(client, options.usage_retention, view.clock))
