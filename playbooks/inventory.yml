@@ -1,0 +1,50 @@
+---
+- name: List the fleet's GPUs
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'all') }}"
+  gather_facts: false
+  vars:
+    gpu_report_path: "{{ gpu_report_file | default('', true) | string | trim }}"
+    gpu_report_form: "{{ (gpu_report_path | splitext | last | lower)[1:] }}"
+    gpu_report_results: "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, 'gpu_found'))) }}"
+  tasks:
+    - name: Refuse a report file of an unknown kind
+      ansible.builtin.fail:
+        msg: gpu_report_file is {{ gpu_report_path }}. Give a name that ends in .json or .csv.
+      run_once: true # noqa: run-once[task]
+      when: gpu_report_path != '' and gpu_report_form not in ['json', 'csv']
+
+    # A host that cannot be read gets a row that says so, and fails at the end.
+    - name: Find the GPUs
+      gpuhold.k8s.gpu_facts:
+        sysfs: "{{ gpu_sysfs | default(omit) }}"
+        procfs: "{{ gpu_procfs | default(omit) }}"
+        pod_resources_socket: "{{ gpu_pod_resources_socket | default(omit) }}"
+      # Only root may open kubelet's socket.
+      become: "{{ gpu_become | default(ansible_connection | default('ssh') not in ['local', 'ansible.builtin.local']) }}"
+      register: gpu_found
+      ignore_errors: true
+      ignore_unreachable: true
+
+    - name: Show the fleet
+      ansible.builtin.debug:
+        msg: "{{ (gpu_report_results | gpuhold.k8s.fleet_report).splitlines() }}"
+      run_once: true # noqa: run-once[task]
+
+    - name: Save the report on the control node
+      ansible.builtin.copy:
+        content: "{{ gpu_report_results | gpuhold.k8s.fleet_report(gpu_report_form) }}"
+        # A relative path would otherwise start inside the collection.
+        dest: "{{ gpu_report_path | expanduser | realpath }}"
+        mode: "0640"
+      delegate_to: localhost
+      vars:
+        ansible_connection: local
+        ansible_become: false
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+      run_once: true # noqa: run-once[task]
+      when: gpu_report_path != ''
+
+    - name: Fail the hosts that could not be read
+      ansible.builtin.fail:
+        msg: The report lacks this host's GPUs. Its row says why.
+      when: not gpu_found.ansible_facts.gpu.sysfs.readable | default(false)

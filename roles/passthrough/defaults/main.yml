@@ -1,0 +1,4 @@
+---
+passthrough_gpus: []
+passthrough_state: present
+passthrough_ask_kubelet: true
