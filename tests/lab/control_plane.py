@@ -40,6 +40,7 @@ class ControlPlane:
         scheduler: bool = False,
         controller_manager: bool = False,
         address: str = "127.0.0.1",
+        port: int | None = None,
         real_nodes: bool = False,
         audit: bool = True,
         apiserver_flags: Sequence[str] = (),
@@ -47,7 +48,7 @@ class ControlPlane:
         self.folder = folder
         self.logs = folder / "logs"
         self.address = address
-        self.port = free_port(address)
+        self.port = port or free_port(address)
         self.url = f"https://{address}:{self.port}"
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self.authority = Authority(folder / "pki")
