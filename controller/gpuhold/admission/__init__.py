@@ -1,0 +1,1 @@
+"""The webhooks and their certificates."""

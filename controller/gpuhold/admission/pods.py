@@ -1,0 +1,147 @@
+"""The pod webhook: the gate and the tolerations for every consumer, and the GPUs for an ordinary pod."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+
+from msgspec import convert, to_builtins
+
+from gpuhold.admission.consumers import MIGRATION_LABEL, Share, find_shares, read_references, titles
+from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
+from gpuhold.api import kinds, names
+from gpuhold.api.catalog import GPUClass
+from gpuhold.api.meta import Metadata, object_key
+from gpuhold.api.pods import PodSpec
+from gpuhold.rules.policy import Policy
+from gpuhold.rules.store import Store
+
+_VIRT_CONTROLLER = "kubevirt-controller"
+
+
+def admit_pod(store: Store, policy: Policy, request: Request) -> Admitted:
+    pod = deepcopy(request.object)
+    if _is_virt_controller(store, request.user_info.username):
+        _admit_kubevirt_pod(store, request, pod)
+    else:
+        _admit_ordinary_pod(store, policy, request, section(pod, "spec"))
+    return Admitted(pod)
+
+
+def _is_virt_controller(store: Store, username: str) -> bool:
+    """A cluster has one KubeVirt. A later object, in a tenant's namespace say, makes nobody its controller."""
+    installed = min(store.kubevirts.values(), key=lambda each: (each.created, each.version), default=None)
+    return installed is not None and username == f"system:serviceaccount:{installed.namespace}:{_VIRT_CONTROLLER}"
+
+
+def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> None:
+    metadata = request.metadata
+    annotations = section(pod, "metadata", "annotations")
+    owner = metadata.controller
+    if not owner or owner.kind != kinds.VMI.name:
+        # A hotplug pod, say. Whatever it inherited, it is no consumer.
+        section(pod, "metadata", "labels").pop(names.REFERENCE_LABEL, None)
+        for key in (names.CLAIMS_ANNOTATION, names.LAUNCHER_ANNOTATION):
+            annotations.pop(key, None)
+        return
+    annotations[names.LAUNCHER_ANNOTATION] = owner.uid
+    # The VMI was checked. If a claim has gone since, the binder says so while the pod waits.
+    class_names = []
+    for reference in read_references(metadata):
+        claim = store.claims.get(object_key(request.namespace, reference.claim))
+        class_names.append(claim.class_name if claim else reference.class_name)
+    spec = section(pod, "spec")
+    _tolerate(spec, (store.classes[name] for name in class_names if name in store.classes))
+    # The label alone could have been copied from the VMI. A migration also has a source.
+    if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in store.released_pods(owner.uid))):
+        _gate(spec)
+
+
+def _admit_ordinary_pod(store: Store, policy: Policy, request: Request, spec: Json) -> None:
+    metadata = request.metadata
+    references = read_references(metadata)
+    if disguise := _launcher_mark(metadata):
+        named = ", ".join(each.claim or f"a template of class {each.class_name}" for each in references[:8])
+        raise DeniedError(
+            f"only KubeVirt may create a VM's pod, and this one, which claims {named}, has {disguise}; remove that",
+            provisional=request.user_info.username.endswith(f":{_VIRT_CONTROLLER}"),
+        )
+    shares = find_shares(store, request.namespace, references)
+    if spec.get("nodeName"):
+        raise DeniedError(f"a pod that uses {titles(shares)} runs where its GPUs are held; remove spec.nodeName")
+    held: Counter[str] = Counter()
+    for share in shares:
+        held[share.resource] += share.units
+    _give_gpus(spec, held, _chosen_container(metadata, spec, shares))
+    gpu_names = store.gpu_resource_names(policy.resource_names).union(held)
+    for resource, units in convert(spec, PodSpec).requests().items():
+        if resource in gpu_names and units > held[resource]:
+            raise DeniedError(
+                f"the pod asks for {units} of {resource}, but gets {held[resource]} from {titles(shares)}; remove "
+                "the GPU limits from its containers and init containers, since they are filled in, or claim more",
+                provisional=True,
+            )
+    _set_runtime_class(spec, shares)
+    _tolerate(spec, (share.gpu_class for share in shares))
+    _gate(spec)
+
+
+def _launcher_mark(metadata: Metadata) -> str:
+    if names.LAUNCHER_ANNOTATION in metadata.annotations:
+        return f"the annotation {names.LAUNCHER_ANNOTATION}"
+    if any(owner.kind == kinds.VMI.name for owner in metadata.owner_references):
+        return f"a {kinds.VMI.name} as its owner"
+    if metadata.labels.get("kubevirt.io") == "virt-launcher":
+        return "the label kubevirt.io=virt-launcher"
+    return next(
+        (f"the label {key}" for key in ("kubevirt.io/created-by", MIGRATION_LABEL) if key in metadata.labels), ""
+    )
+
+
+def _chosen_container(metadata: Metadata, spec: Json, shares: Sequence[Share]) -> int:
+    known = [each.get("name", "") for each in spec.get("containers") or ()]
+    if not known:
+        raise DeniedError(f"the pod has no container to give {titles(shares)} to; add one")
+    chosen = metadata.annotations.get(names.CONTAINER_ANNOTATION, "").strip().lower() or known[0]
+    if chosen not in known:
+        raise DeniedError(
+            f"annotation {names.CONTAINER_ANNOTATION} gives {titles(shares)} to container {chosen[:80]!r}, "
+            f"which the pod lacks; name one of {', '.join(known)}"
+        )
+    return known.index(chosen)
+
+
+def _give_gpus(spec: Json, held: Counter[str], chosen: int) -> None:
+    """Limits that the user wrote stand. The chosen container, if it has none, gets what the others leave."""
+    typed = convert(spec, PodSpec)
+    running = [*typed.containers, *(each for each in typed.init_containers if each.restart_policy == "Always")]
+    for resource, units in held.items():
+        left = units - sum(each.requests[resource] for each in running)
+        if left > 0 and not typed.containers[chosen].requests[resource]:
+            for side in ("limits", "requests"):
+                section(spec["containers"][chosen], "resources", side)[resource] = str(left)
+
+
+def _set_runtime_class(spec: Json, shares: Sequence[Share]) -> None:
+    wanted = sorted({share.gpu_class.spec.runtime_class_name for share in shares} - {""})
+    if wanted and not spec.get("runtimeClassName"):
+        if len(wanted) > 1:
+            raise DeniedError(
+                f"{titles(shares)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
+            )
+        spec["runtimeClassName"] = wanted[0]
+
+
+def _tolerate(spec: Json, classes: Iterable[GPUClass]) -> None:
+    for gpu_class in classes:
+        for toleration in map(to_builtins, gpu_class.spec.tolerations):
+            _append_once(spec, "tolerations", toleration)
+
+
+def _gate(spec: Json) -> None:
+    _append_once(spec, "schedulingGates", {"name": names.SCHEDULING_GATE})
+
+
+def _append_once(spec: Json, key: str, item: Json) -> None:
+    items = spec.get(key) or []
+    if item not in items:
+        spec[key] = [*items, item]
