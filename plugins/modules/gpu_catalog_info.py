@@ -7,7 +7,7 @@ module: gpu_catalog_info
 short_description: Work out the GPUClasses and GPUBudgets to publish
 version_added: 0.1.0
 description:
-  - Returns definitions for M(gpuhold.k8s.k8s_apply), from the given classes and budgets and from what the GPUNodes offer.
+  - Returns definitions for M(gpuhold.k8s.k8s_apply), from the given entries and from what the GPUNodes offer.
   - Nothing is proposed for a resource name that a class already uses.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
