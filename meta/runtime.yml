@@ -6,4 +6,5 @@ action_groups:
     - gpu_claim
     - gpu_cluster_info
     - gpu_node
+    - gpu_uninstall
     - k8s_apply

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .gpuhold_host.api_client import ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
 from .manifests import content, title, unready
+from .pod_troubles import troubles
 
 POLL_INTERVAL = 0.2
 # How long the kind of a CRD that was just applied may take to be served.
@@ -69,7 +71,9 @@ class Applier:
     def wait_until_ready(self, outcome: Outcome, condition: str | None, deadline: float) -> None:
         while outcome.path and outcome.after and (lack := unready(outcome.after, condition)):
             name = title(outcome.after)
-            _pause(deadline, f"Timed out waiting for {name}: {lack}. See kubectl describe for the cause.")
+            if time.monotonic() >= deadline:
+                raise ClusterError(f"Timed out waiting for {name}: {lack}. {self._cause(outcome.after)}")
+            time.sleep(POLL_INTERVAL)
             outcome.after = self._client.get(outcome.path)
             if outcome.after is None:
                 raise ClusterError(f"{name} was deleted before it became ready.")
@@ -83,7 +87,17 @@ class Applier:
             if current is None or current["metadata"]["uid"] != outcome.before["metadata"]["uid"]:
                 return
             finalizers = ", ".join(current["metadata"].get("finalizers", [])) or "none"
-            _pause(deadline, f"Timed out waiting for {title(current)} to go. Its finalizers: {finalizers}.")
+            if time.monotonic() >= deadline:
+                raise ClusterError(f"Timed out waiting for {title(current)} to go. Its finalizers: {finalizers}.")
+            time.sleep(POLL_INTERVAL)
+
+    def _cause(self, item: Json) -> str:
+        pods = [item] if item["kind"] == "Pod" else []
+        if item["apiVersion"] == "apps/v1" and (labels := item["spec"]["selector"].get("matchLabels")):
+            query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())}
+            with suppress(ApiError):  # The timeout matters more than a refused look at the pods.
+                pods = list(self._client.items(f"/api/v1/namespaces/{item['metadata']['namespace']}/pods", query))
+        return troubles(item, pods) or "See kubectl describe for the cause."
 
     def _apply_at(self, path: str, item: Json) -> Outcome:
         # The resourceVersion keeps another writer's change from being reported as ours. A busy object is
@@ -129,9 +143,3 @@ class Applier:
                 self._resources[base, resource["kind"]] = resource
         if (base, kind) not in self._resources:
             raise KindNotServedError(404, f"The cluster has no kind {kind} in {base}. Check its spelling and its CRD.")
-
-
-def _pause(deadline: float, timeout_message: str) -> None:
-    if time.monotonic() >= deadline:
-        raise ClusterError(timeout_message)
-    time.sleep(POLL_INTERVAL)

@@ -1,0 +1,10 @@
+---
+- name: Remove gpuhold from the cluster
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"
+  gather_facts: false
+  run_once: true # noqa: run-once[play]
+  tasks:
+    - name: Remove the webhooks, policies and workloads
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.binder
+        tasks_from: uninstall

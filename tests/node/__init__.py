@@ -1,0 +1,1 @@
+"""The real-node tier: a real kubelet and containerd in namespaces of their own."""
