@@ -132,7 +132,7 @@ class Planner:
         if not gpu.responding:
             yield f"{gpu.address} has fallen off the bus. Power-cycle the host first."
         if gpu.vfs:
-            yield f"{gpu.address} has {gpu.vfs} VFs enabled. Disable them first (sriov_numvfs, or NVIDIA's sriov-manage)."
+            yield f"{gpu.address} has {gpu.vfs} VFs enabled. Disable them first, with sriov_numvfs or sriov-manage."
         if gpu.address in bus.mdev_parents.values() or gpu.vgpu_type:
             yield f"{gpu.address} carries vGPUs. Remove them first."
         if not gpu.on_vfio and read_text(f"{bus.path(gpu.address)}/boot_vga") == "1":
@@ -165,7 +165,7 @@ class Planner:
         plan.refusals += self._users.objections(gpu, moving)
         if resource_name := self._users.offered_as(gpu):
             plan.warnings.append(
-                f"{gpu.address} is offered as {resource_name}. Without it, claims held on this node may move or be lost."
+                f"{gpu.address} is offered as {resource_name}. Without it, claims on this node may move or be lost."
             )
 
 
