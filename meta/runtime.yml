@@ -2,6 +2,7 @@
 requires_ansible: ">=2.19.0"
 action_groups:
   cluster:
+    - gpu_agent_nodes
     - gpu_catalog_info
     - gpu_claim
     - gpu_cluster_info

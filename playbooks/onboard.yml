@@ -2,67 +2,53 @@
 - name: Report each host's GPUs to the cluster
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts') }}"
   gather_facts: false
-  vars:
-    gpu_is_local: "{{ ansible_connection | default('ssh') in ['local', 'ansible.builtin.local'] }}"
-  module_defaults:
-    group/gpuhold.k8s.cluster:
-      kubeconfig: "{{ gpu_kubeconfig | default('') | gpuhold.k8s.resolve_kubeconfig }}"
-      context: "{{ gpu_context | default(omit, true) }}"
   tasks:
-    # kubelet names a Node after its host by default, whatever the inventory calls it.
-    - name: Read the host's own name
-      ansible.builtin.command: uname -n
-      register: gpu_uname
-      changed_when: false
-      check_mode: false
-      when:
-        - not gpu_node_name | default('')
-        # Over a local connection this is the control node's name, which fits only localhost.
-        - not gpu_is_local or inventory_hostname in ['localhost', '127.0.0.1', '::1']
+    - name: Check before changing anything
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.agent
+        tasks_from: preflight
 
-    - name: Find the GPUs
-      gpuhold.k8s.gpu_facts:
-        sysfs: "{{ gpu_sysfs | default(omit) }}"
-        procfs: "{{ gpu_procfs | default(omit) }}"
-        pod_resources_socket: "{{ gpu_pod_resources_socket | default(omit) }}"
-      # Only root may open kubelet's socket.
-      become: "{{ gpu_become | default(not gpu_is_local) }}"
+    - name: Bind the chosen GPUs to vfio-pci
+      ansible.builtin.include_role:
+        name: gpuhold.k8s.passthrough
+      when: passthrough_gpus | default([], true) | length > 0
 
-    - name: Collect the host's names
-      ansible.builtin.set_fact:
-        gpu_host_identity:
-          name: "{{ inventory_hostname }}"
-          node_name: "{{ gpu_node_name | default('', true) }}"
-          aliases: "{{ [ansible_host | default(''), gpu_uname.stdout | default('')] }}"
+    - name: Give each host its agent
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.agent
+        tasks_from: deploy
 
-    - name: Write from the control node, so that no host holds the kubeconfig
-      delegate_to: localhost
-      vars:
-        ansible_connection: local
-        ansible_become: false
-        ansible_pipelining: true
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    - name: Report for the hosts that have none
+      when: agent_mode == 'none'
       block:
-        - name: Match the hosts to Nodes
-          gpuhold.k8s.gpu_cluster_info:
-            hosts: "{{ ansible_play_batch | map('extract', hostvars, 'gpu_host_identity') }}"
-          run_once: true # noqa: run-once[task]
-          register: gpu_cluster
+        - name: Find the GPUs
+          gpuhold.k8s.gpu_facts:
+            sysfs: "{{ agent_sysfs }}"
+            procfs: "{{ agent_procfs }}"
+            pod_resources_socket: "{{ agent_pod_resources_socket or omit }}"
+          # Only root may open kubelet's socket.
+          become: "{{ agent_become }}"
 
-        - name: Refuse a cluster without gpuhold
-          ansible.builtin.fail:
-            msg: >-
-              {{ gpu_cluster.blockers | join(' ')
-                 or 'The gpuhold CRDs are missing from the cluster. Run the playbook gpuhold.k8s.install first.' }}
-          run_once: true # noqa: run-once[task]
-          when: gpu_cluster.blockers | length > 0 or not (gpu_cluster.installed or ansible_check_mode)
-
-        - name: Refuse a host without a Node
-          ansible.builtin.fail:
-            msg: "{{ gpu_cluster.unmatched[inventory_hostname] }}"
-          when: inventory_hostname in gpu_cluster.unmatched
-
-        - name: Write the GPUNode
+        - name: Write the GPUNode from the control node, so that no host holds the kubeconfig
           gpuhold.k8s.gpu_node:
-            name: "{{ gpu_cluster.node_names[inventory_hostname] }}"
+            name: "{{ agent_node_name }}"
             facts: "{{ ansible_facts.gpu }}"
+            kubeconfig: "{{ agent_connection.kubeconfig }}"
+            context: "{{ agent_connection.context }}"
+          delegate_to: localhost
+          vars:
+            ansible_connection: local
+            ansible_become: false
+            ansible_pipelining: true
+            ansible_python_interpreter: "{{ ansible_playbook_python }}"
+
+# The GPU hosts are named so that --limit does not skip the play with a warning; none is contacted.
+- name: Run the agent on a cluster that has no hosts in the inventory
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"
+  gather_facts: false
+  tasks:
+    - name: Set up the cluster's part alone
+      ansible.builtin.include_role:
+        name: gpuhold.k8s.agent
+        tasks_from: without_hosts
+      when: gpu_hosts_pattern is undefined and groups.gpu_hosts | default([]) | length == 0

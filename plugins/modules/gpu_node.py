@@ -29,6 +29,10 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  force:
+    description: With O(state=absent), delete the GPUNode even while claims are held on its Node. They stay held.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -78,7 +82,9 @@ from typing import Any
 from ..module_utils.cluster_module import cluster_module
 from ..module_utils.gpuhold_host.api_client import ClusterError, Json
 from ..module_utils.gpuhold_host.status import IncompleteFactsError, host_status
-from ..module_utils.gpuhold_host.writer import node_name, publish, remove
+from ..module_utils.gpuhold_host.writer import held_claims, node_name, publish, remove
+
+CLAIMS_SHOWN = 8
 
 
 def are_gpu_facts(facts: Any) -> bool:
@@ -99,6 +105,7 @@ def main() -> None:
             "name": {"type": "str", "required": True},
             "facts": {"type": "dict"},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "force": {"type": "bool", "default": False},
         },
         required_if=[("state", "present", ["facts"])],
     )
@@ -113,6 +120,12 @@ def main() -> None:
         )
 
     try:
+        if not present and not module.params["force"] and (held := held_claims(client, name)):
+            more = f" and {len(held) - CLAIMS_SHOWN} more" if len(held) > CLAIMS_SHOWN else ""
+            module.fail_json(
+                msg=f"Claims are held on {name}: {', '.join(held[:CLAIMS_SHOWN])}{more}. Cordon the Node and let them "
+                "move, delete them, or set agent_force (playbooks) or the force option."
+            )
         change = publish(client, name, facts, module.check_mode) if present else remove(client, name, module.check_mode)
     except IncompleteFactsError as error:
         module.fail_json(msg=f"The GPUNode {name} was left as it is, because {error}.")

@@ -118,7 +118,12 @@ class Ansible:
     def write_inventory(self) -> None:
         local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
         hosts = {name: local | dict(variables) for name, variables in self.hosts.items()}
-        self.inventory.write_text(_yaml({"all": {"vars": self.variables, "children": {"gpu_hosts": {"hosts": hosts}}}}))
+        for variables in hosts.values():
+            # A simulated host is this machine, whose systemd, /etc and /opt are not the lab's to touch.
+            if variables["ansible_connection"] == "local":
+                variables["agent_manage_host"] = False
+        shared = {"agent_mode": "none"} | self.variables
+        self.inventory.write_text(_yaml({"all": {"vars": shared, "children": {"gpu_hosts": {"hosts": hosts}}}}))
 
 
 def _json(value: object) -> str:

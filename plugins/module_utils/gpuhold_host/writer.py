@@ -63,6 +63,16 @@ def remove(client: ApiClient, name: str, dry_run: bool = False) -> Change:
     return Change(stored_status(gpu_node), None)
 
 
+def held_claims(client: ApiClient, name: str) -> list[str]:
+    """The claims that hold units on the Node, as namespace/name."""
+    try:
+        claims = list(client.items(f"{GPU_API}/gpuclaims", {"fieldSelector": f"status.nodeName={name}"}))
+    except KindNotServedError:
+        return []
+    holding = (claim["metadata"] for claim in claims if claim["status"].get("phase") in ("Bound", "Attached"))
+    return sorted(f"{each['namespace']}/{each['name']}" for each in holding)
+
+
 def _path(name: str) -> str:
     return f"{GPU_NODES}/{segment(name)}"
 

@@ -1,0 +1,15 @@
+---
+- name: Apply the admission policy and RBAC
+  gpuhold.k8s.k8s_apply:
+    definition: "{{ agent_base_manifests + (agent_systemd_manifests if 'systemd' in agent_modes else []) }}"
+    force_conflicts: true
+  when: agent_modes | reject('eq', 'none') | length > 0
+  run_once: true # noqa: run-once[task]
+  delegate_to: localhost
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_pipelining: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  module_defaults:
+    group/gpuhold.k8s.cluster: "{{ agent_connection }}"

@@ -1,0 +1,43 @@
+---
+- name: Refuse a host that may not be touched
+  ansible.builtin.fail:
+    msg: agent_mode=systemd needs agent_manage_host=true. Set that, or choose daemonset or none.
+  when: not agent_manage_host | bool
+
+- name: Look for Python, systemd and kubelet
+  ansible.builtin.command:
+    argv:
+      - "{{ agent_python | trim }}"
+      - "-"
+      - "{{ agent_host_kubeconfig | trim }}"
+      - "{{ agent_pod_resources_socket | trim }}"
+      - "{{ agent_folder }}"
+    stdin: "{{ lookup('ansible.builtin.file', 'survey.py') }}"
+    expand_argument_vars: false
+  become: "{{ agent_become }}"
+  register: agent_survey
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
+- name: Refuse a host that cannot run the agent
+  ansible.builtin.fail:
+    msg: >-
+      {{ agent_found.missing | join(' ') if agent_survey.rc | default(1) == 0 else
+         'Cannot run ' ~ agent_python ~ ' as root (' ~ (agent_survey.stderr | default('') or agent_survey.msg)
+         ~ '). Install Python 3.10 or newer, and set agent_python to it.' }}
+  when: agent_survey.rc | default(1) != 0 or agent_found.missing | length > 0
+
+- name: Take the digest of the agent's code and wheels
+  ansible.builtin.command:
+    argv: "{{ agent_bundle_command }}"
+    expand_argument_vars: false
+  register: agent_digest
+  changed_when: false
+  check_mode: false
+  delegate_to: localhost
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_pipelining: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"

@@ -1,0 +1,6 @@
+---
+- name: Check before changing anything
+  ansible.builtin.import_tasks: preflight.yml
+
+- name: Give each host its agent
+  ansible.builtin.import_tasks: deploy.yml
