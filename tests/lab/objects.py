@@ -58,6 +58,11 @@ def gpu_claim(
     return _object(API_VERSION, "GPUClaim", spec, name=name, namespace=namespace, annotations=annotations)
 
 
+def gpu_budget(name: str, limits: Mapping[str, int], labels: Strings | None = None) -> Object:
+    spec = {"namespaceSelector": {"matchLabels": dict(labels or {})}, "limits": dict(limits)}
+    return _object(API_VERSION, "GPUBudget", spec, name=name)
+
+
 def pod(
     name: str,
     limits: Mapping[str, int | str] | None = None,

@@ -5,11 +5,13 @@ It serves table tests of decisions. Each rule is also shown against the real API
 
 import copy
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from gpuhold.api import names
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import sources
 from gpuhold.kube.reflector import header_of
@@ -17,16 +19,43 @@ from gpuhold.rules.planner import Planner
 from gpuhold.rules.policy import Policy
 from gpuhold.rules.world import World
 from gpuhold.rules.writes import Outcome, Verb, Write
-from lab import objects
+from lab import objects, vms
 from lab.api import Object
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 GRACE = timedelta(minutes=5)
+GATE = {"name": names.SCHEDULING_GATE}
 NAMESPACED = {"GPUClaim", "Pod", "PersistentVolumeClaim", "VirtualMachine", "VirtualMachineInstance", "Workload"}
 
 
 def stamp(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def cluster_with(*bodies: Object, served: Sequence[str] = (), **policy: object) -> "PaperCluster":
+    cluster = PaperCluster(*served, **policy)
+    cluster.add(*bodies)
+    cluster.wait()
+    return cluster
+
+
+def gpu_node(name: str, **status: object) -> Object:
+    return {"kind": "GPUNode", "metadata": {"name": name}, "status": status}
+
+
+def gated_pod(name: str, claims: vms.Claims, units: int = 1, *, owner: str = "", **spec: object) -> Object:
+    """A consumer as the pod webhook leaves it. `owner` is the kind of its controller."""
+    body = objects.pod(name, {objects.RESOURCE: units}, **vms.consumer(claims), **{"schedulingGates": [GATE]} | spec)
+    if owner:
+        body["metadata"]["ownerReferences"] = [{"kind": owner, "name": "owner", "uid": "owner", "controller": True}]
+    return body
+
+
+def gated_launcher(instance: Object, name: str, units: int = 1) -> Object:
+    metadata = instance["metadata"]
+    body = gated_pod(name, ["unread"], units, namespace=metadata["namespace"])
+    body["metadata"]["annotations"] = metadata["annotations"] | {names.LAUNCHER_ANNOTATION: metadata["uid"]}
+    return body
 
 
 def merged(target: object, patch: object) -> object:
@@ -143,6 +172,30 @@ class PaperCluster:
                 feed.deleted(header_of(raw))
             else:
                 feed.changed(header_of(raw), raw)
+
+    def serve(self, node: str, units: int, resource: str = objects.RESOURCE) -> None:
+        self.patch("Node", node, {"status": {"allocatable": {resource: str(units)}}})
+
+    def set_ready(self, node: str, ready: bool) -> None:
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": stamp(self.now)}
+        self.patch("Node", node, {"status": {"conditions": [condition]}})
+
+    def cordon(self, node: str, cordoned: bool = True) -> None:
+        self.patch("Node", node, {"spec": {"unschedulable": cordoned}})
+
+    def pin(self, pod: str) -> str | None:
+        """The node that a released pod is pinned to."""
+        spec = self.stored[self._slot("Pod", pod)]["spec"]
+        if GATE in spec.get("schedulingGates", []):
+            return None
+        required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        return required["nodeSelectorTerms"][0]["matchFields"][-1]["values"][0]
+
+    def run(self, pod: str) -> None:
+        self.patch("Pod", pod, {"spec": {"nodeName": self.pin(pod)}, "status": {"phase": "Running"}})
+
+    def usage(self) -> list[tuple[str, str, str]]:
+        return [tuple(each["spec"][key] for key in ("claim", "from", "until")) for each in self.all("GPUUsageRecord")]
 
     def status(self, claim: str) -> Object:
         return self.stored[self._slot("GPUClaim", claim)].get("status", {})

@@ -4,14 +4,7 @@ import pytest
 
 from gpuhold.rules.writes import Outcome
 from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import PaperCluster
-
-
-def cluster_with(*bodies, **policy):
-    cluster = PaperCluster(**policy)
-    cluster.add(*bodies)
-    cluster.wait()
-    return cluster
+from lab.paper_cluster import cluster_with, gpu_node
 
 
 def taint(key, effect="NoSchedule", **rest):
@@ -112,14 +105,12 @@ def test_raw_pods_lower_the_free_units(spec, phase, free):
 
 
 def test_a_degraded_resource_serves_only_its_usable_units():
-    report = {"kind": "GPUNode", "metadata": {"name": "n"}}
-    report["status"] = {"degraded": [{"resourceName": RESOURCE, "usable": 3}]}
+    report = gpu_node("n", degraded=[{"resourceName": RESOURCE, "usable": 3}])
     assert cluster_with(node("n", 4), gpu_class("l40s"), report).find("GPUClass", "l40s")["status"]["free"] == 3
 
 
 def test_two_classes_on_one_resource_stop_new_holds_and_keep_the_old():
-    report = {"kind": "GPUNode", "metadata": {"name": "n"}}
-    cluster = cluster_with(node("n", 4), report, gpu_class("l40s"), gpu_claim("old", "l40s"))
+    cluster = cluster_with(node("n", 4), gpu_node("n"), gpu_class("l40s"), gpu_claim("old", "l40s"))
     cluster.add(gpu_class("twin"), gpu_claim("new", "twin"))
     cluster.wait(timedelta(hours=1))
     assert cluster.where("old", "new") == ["n", "Pending:Capacity"]

@@ -1,0 +1,314 @@
+from datetime import timedelta
+
+import pytest
+
+from lab import stand_ins, vms
+from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, node
+from lab.paper_cluster import GATE, GRACE, cluster_with, gated_launcher, gated_pod, stamp
+
+
+def two_nodes(*claims, size=2, **offer):
+    hosts = [node("n", size, labels={"zone": "a"}), node("o", size, labels={"zone": "b"})]
+    orders = [gpu_claim(name, "l40s") for name in claims]
+    return cluster_with(*hosts, gpu_class("l40s", **offer), *orders, served=stand_ins.KUBEVIRT)
+
+
+def start(cluster, body):
+    cluster.add(body)
+    cluster.wait()
+    return cluster.pin(body["metadata"]["name"])
+
+
+def start_vm(cluster, *claims):
+    cluster.add(vms.vmi("vm", claims))
+    return start(cluster, gated_launcher(cluster.find("VirtualMachineInstance", "vm"), "launcher", len(claims)))
+
+
+def last_notice(cluster, name):
+    return [notice for notice in cluster.planner.notices if notice.about.name == name][-1]
+
+
+def in_zones(*zones):
+    terms = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]} for zone in zones]
+    return {"nodeSelectorTerms": terms}
+
+
+def affinity(*zones):
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": in_zones(*zones)}}
+
+
+def test_a_pod_is_pinned_in_every_term_and_keeps_other_gates_and_its_units_count_once():
+    cluster = two_nodes("a")
+    other = {"name": "example.com/queue"}
+    assert start(cluster, gated_pod("p", ["a"], affinity=affinity("c", "a"), schedulingGates=[other, GATE])) == "n"
+    spec = cluster.find("Pod", "p")["spec"]
+    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}
+    terms = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert terms == [term | pin for term in in_zones("c", "a")["nodeSelectorTerms"]]
+    assert spec["schedulingGates"] == [other]
+    cluster.run("p")
+    cluster.wait()
+    assert cluster.status("a")["attachedTo"] == {"pod": "p", "uid": cluster.find("Pod", "p")["metadata"]["uid"]}
+    assert cluster.find("GPUClass", "l40s")["status"]["free"] == 3
+
+
+@pytest.mark.parametrize(
+    ("spec", "pin", "where"),
+    [
+        ({"nodeSelector": {"zone": "b"}}, "o", "o"),
+        ({"affinity": affinity("c", "b")}, "o", "o"),
+        ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "disk"}}]}, "o", "o"),
+        ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "none"}}]}, None, "n:NodeAffinity"),
+        ({"nodeSelector": {"zone": "c"}}, None, "n:NodeAffinity"),
+    ],
+)
+def test_the_claim_goes_where_the_pod_can(spec, pin, where):
+    cluster = two_nodes("a")
+    disk = {"metadata": {"name": "disk", "namespace": "default"}, "spec": {"volumeName": "pv"}}
+    volume = {"metadata": {"name": "pv"}, "spec": {"nodeAffinity": {"required": in_zones("b")}}}
+    cluster.add(disk | {"kind": "PersistentVolumeClaim"}, volume | {"kind": "PersistentVolume"})
+    assert (start(cluster, gated_pod("p", ["a"], **spec)), cluster.where("a")) == (pin, [where])
+
+
+@pytest.mark.parametrize("on_cordon", ["Move", "Stay"])
+def test_claims_on_two_nodes_are_gathered_where_most_units_are(on_cordon):
+    cluster = two_nodes("a", size=3, placement="Spread", onCordon=on_cordon)
+    cluster.add(gpu_claim("b", "l40s", 2))
+    cluster.wait()
+    assert cluster.where("a", "b") == ["n", "o"]
+    assert start(cluster, gated_pod("p", ["a", "b"], 3)) == "o"
+
+
+def test_a_stopped_vms_claims_keep_their_holds_until_one_node_fits_and_then_go_everywhere_together():
+    cluster = two_nodes("a", "b", "c", size=1)
+    cluster.add(vms.vm("one", ["a", "c"], run_strategy="Halted"), vms.vm("two", ["b", "c"], run_strategy="Halted"))
+    cluster.wait()
+    assert cluster.where("a", "b", "c") == ["n", "o", "Pending:Capacity"]
+    cluster.add(node("big", 3))
+    cluster.wait()
+    assert cluster.where("a", "b", "c") == ["big"] * 3
+    cluster.serve("big", 2)
+    cluster.wait(GRACE + timedelta(seconds=1))
+    assert cluster.where("a", "b", "c") == ["Lost:Capacity"] * 3
+    cluster.serve("o", 3)
+    cluster.wait()
+    assert cluster.where("a", "b", "c") == ["o"] * 3
+
+
+def test_a_stay_claim_keeps_its_set_on_a_cordoned_node():
+    both = {RESOURCE: 1, "amd.com/gpu": 1}
+    offers = [gpu_class("l40s"), gpu_class("mi", "amd.com/gpu", onCordon="Stay")]
+    orders = [vms.vm("vm", ["a", "b"]), gpu_claim("a", "l40s"), gpu_claim("b", "mi")]
+    cluster = cluster_with(node("n", both), node("o", both), *offers, *orders, served=stand_ins.KUBEVIRT)
+    cluster.cordon("n")
+    cluster.wait()
+    assert cluster.where("a", "b") == ["n", "n"]
+    cluster.serve("n", 0)
+    cluster.wait(GRACE)
+    assert cluster.where("a", "b") == ["o", "o"]
+
+
+def test_the_second_consumer_waits_until_the_first_has_really_ended():
+    cluster = two_nodes("a")
+    cluster.add(gated_pod("first", ["a"]))
+    assert (start(cluster, gated_pod("second", ["a"], owner="ReplicaSet")), cluster.pin("first")) == (None, "n")
+    notice = last_notice(cluster, "second")
+    assert notice.reason == "ClaimInUse"
+    assert "claim a is in use by pod first" in notice.message
+    assert "Recreate or maxUnavailable: 1" in notice.message
+    cluster.run("first")
+    cluster.patch("Pod", "first", {"metadata": {"finalizers": ["kubelet"], "deletionTimestamp": stamp(cluster.now)}})
+    cluster.wait(GRACE)
+    assert cluster.pin("second") is None
+    cluster.patch("Pod", "first", {"status": {"phase": "Failed"}})
+    cluster.wait()
+    assert cluster.pin("second") == "n"
+
+
+@pytest.mark.parametrize(
+    ("claims", "limits", "reason"),
+    [
+        (["a", "none"], {RESOURCE: "2"}, "ClaimMissing"),
+        (["a"], {RESOURCE: "2"}, "RequestMismatch"),
+        (["a"], {RESOURCE: "1", "amd.com/gpu": "1"}, "RequestMismatch"),
+        (["a", vms.template_claim("l40s", 2)], {RESOURCE: "3"}, "Capacity"),
+    ],
+)
+def test_a_pod_that_cannot_start_stays_gated_and_attaches_nothing(claims, limits, reason):
+    cluster = two_nodes("a")
+    cluster.add(gpu_class("mi", "amd.com/gpu"))
+    assert start(cluster, gated_pod("p", claims, containers=[{"name": "c", "resources": {"limits": limits}}])) is None
+    assert (cluster.status("a")["phase"], last_notice(cluster, "p").reason) == ("Bound", reason)
+
+
+def test_half_an_attachment_is_given_back():
+    cluster = two_nodes("a", "b")
+    cluster.add(gated_pod("p", ["b", "a"], 2))
+    cluster.send(*cluster.step())
+    assert [cluster.status(name)["phase"] for name in "ab"] == ["Attached", "Bound"]
+    cluster.delete("GPUClaim", "b")
+    cluster.wait()
+    assert (cluster.status("a")["phase"], cluster.pin("p")) == ("Bound", None)
+
+
+def test_a_gated_pod_comes_before_a_move():
+    cluster = two_nodes("idle", "wanted")
+    cluster.serve("o", 1)
+    cluster.cordon("n")
+    assert start(cluster, gated_pod("p", ["wanted"])) == "o"
+    assert cluster.where("idle") == ["n:Cordoned"]
+
+
+def test_a_template_claim_is_an_order_like_any_other_and_ends_with_its_consumer():
+    cluster = two_nodes()
+    cluster.add(gpu_budget("all", {"total": 1}))
+    assert start(cluster, gated_pod("p", [vms.template_claim("l40s", 2)], 2)) is None
+    name = cluster.all("GPUClaim")[0]["metadata"]["name"]
+    assert name.startswith("p-gpu-0-")
+    assert (cluster.where(name), last_notice(cluster, "p").reason) == (["Pending:Budget"], "Budget")
+    cluster.delete("GPUBudget", "all")
+    cluster.wait()
+    cluster.run("p")
+    cluster.patch("GPUClaim", name, {"metadata": {"ownerReferences": None}})
+    cluster.patch("Pod", "p", {"status": {"phase": "Succeeded"}})
+    cluster.wait()
+    assert (cluster.all("GPUClaim"), len(cluster.usage())) == ([], 1)
+
+
+def test_a_claim_with_a_templates_name_is_not_taken_over():
+    cluster = two_nodes()
+    cluster.add(gated_pod("p", [vms.template_claim("l40s")]))
+    cluster.add(gpu_claim(cluster.world.pods["default/p"].claim_keys()[0].partition("/")[2], "l40s"))
+    cluster.wait()
+    assert (cluster.pin("p"), last_notice(cluster, "p").reason) == (None, "NameTaken")
+
+
+def test_a_deleted_claim_is_billed_until_its_consumer_ended_even_if_the_binder_was_down():
+    cluster = two_nodes("a")
+    start(cluster, gated_pod("p", ["a"]))
+    cluster.run("p")
+    cluster.delete("GPUClaim", "a")
+    cluster.wait(timedelta(hours=1))
+    assert cluster.status("a")["phase"] == "Attached"
+    end = stamp(cluster.now)
+    state = {"state": {"terminated": {"finishedAt": end}}}
+    cluster.patch("Pod", "p", {"status": {"phase": "Succeeded", "containerStatuses": [state]}})
+    cluster.now += timedelta(hours=1)
+    cluster.wait()
+    assert cluster.usage()[0][2] == end
+
+
+def test_a_vm_keeps_its_claim_until_both_the_vmi_and_its_pods_have_ended():
+    cluster = two_nodes("a")
+    assert start_vm(cluster, "a") == "n"
+    cluster.run("launcher")
+    cluster.delete("VirtualMachineInstance", "vm")
+    cluster.cordon("n")
+    cluster.wait(GRACE * 2)
+    assert (cluster.where("a"), cluster.status("a")["attachedTo"]["vmi"]) == (["n"], "vm")
+    cluster.delete("Pod", "launcher")
+    cluster.wait()
+    assert (cluster.where("a"), cluster.status("a")["phase"]) == (["o"], "Bound")
+
+
+def test_between_a_vms_two_pods_its_claim_may_move_and_outlasts_a_brief_absence_of_kubevirt():
+    cluster = two_nodes("a")
+    start_vm(cluster, "a")
+    cluster.delete("Pod", "launcher")
+    cluster.cordon("n")
+    cluster.feeds["VirtualMachineInstance"].list_failed(served=False)
+    cluster.wait(GRACE / 2)
+    assert (cluster.where("a"), cluster.status("a")["phase"]) == (["o"], "Attached")
+    cluster.wait(GRACE)
+    assert cluster.status("a")["phase"] == "Bound"
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_running_claim_is_lost_only_with_its_node_and_is_not_rebound_under_its_consumer(comes_back):
+    cluster = two_nodes("a", size=1)
+    start(cluster, gated_pod("p", ["a"]))
+    cluster.run("p")
+    cluster.serve("n", 0)
+    cluster.wait(GRACE * 2)
+    assert cluster.where("a") == ["n"]
+    cluster.serve("n", 1)
+    cluster.set_ready("n", False)
+    cluster.wait(GRACE * 2)
+    assert (cluster.where("a"), len(cluster.usage())) == (["Lost:Capacity"], 1)
+    cluster.set_ready("n", True) if comes_back else cluster.delete("Pod", "p")
+    cluster.wait()
+    expected = (["n"], "Attached") if comes_back else (["o"], "Bound")
+    assert (cluster.where("a"), cluster.status("a")["phase"], cluster.status("a")["holdNumber"]) == (*expected, 2)
+
+
+def refuse(cluster, name):
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    cluster.patch("Pod", name, {"status": {"conditions": [refusal]}})
+
+
+@pytest.mark.parametrize("claim", ["a", vms.template_claim("l40s")])
+def test_a_refused_pod_is_replaced_after_30_seconds_and_the_node_avoided_for_10_minutes(claim):
+    cluster = two_nodes("a")
+    start(cluster, gated_pod("p", [claim], owner="ReplicaSet"))
+    refuse(cluster, "p")
+    cluster.wait(timedelta(seconds=29))
+    assert cluster.pin("p") == "n"
+    cluster.wait(timedelta(seconds=2))
+    assert cluster.find("Pod", "p") is None
+    assert start(cluster, gated_pod("q", [claim], owner="ReplicaSet")) == "o"
+    assert any(each["status"].get("rejectedNodes") for each in cluster.all("GPUClaim"))
+    cluster.wait(timedelta(minutes=10))
+    assert not any(each["status"].get("rejectedNodes") for each in cluster.all("GPUClaim"))
+
+
+@pytest.mark.parametrize(
+    ("owner", "spec", "offer"),
+    [
+        ("", {}, {}),
+        ("Job", {}, {}),
+        ("ReplicaSet", {"nodeSelector": {"zone": "a"}}, {}),
+        ("ReplicaSet", {}, {"onCordon": "Stay"}),
+    ],
+)
+@pytest.mark.parametrize("reason", ["NodeRejected", "Cordoned"])
+def test_a_stuck_pod_is_left_alone_if_deleting_it_would_cost_or_not_help(reason, owner, spec, offer):
+    cluster = two_nodes("a", **offer)
+    start(cluster, gated_pod("p", ["a"], owner=owner, **spec))
+    refuse(cluster, "p")
+    cluster.cordon("n", reason == "Cordoned")
+    cluster.wait(timedelta(hours=1))
+    assert (cluster.pin("p"), cluster.where("a"), last_notice(cluster, "p").reason) == ("n", [f"n:{reason}"], reason)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "fault", "pod_stays", "vmi_stays"),
+    [
+        ("Always", "cordon", False, True),
+        ("RerunOnFailure", "cordon", False, True),
+        ("Manual", "cordon", True, True),
+        ("Once", "cordon", True, True),
+        ("Manual", "gone", False, True),
+        ("Once", "gone", False, False),
+    ],
+)
+def test_a_launcher_pinned_to_a_bad_node(strategy, fault, pod_stays, vmi_stays):
+    cluster = two_nodes("a")
+    cluster.add(vms.vm("vm", ["a"], run_strategy=strategy))
+    start_vm(cluster, "a")
+    owners = vms.controlled_by(cluster.find("VirtualMachine", "vm"))
+    cluster.patch("VirtualMachineInstance", "vm", {"metadata": {"ownerReferences": owners}})
+    cluster.cordon("n") if fault == "cordon" else cluster.delete("Node", "n")
+    cluster.wait()
+    assert (bool(cluster.all("Pod")), bool(cluster.all("VirtualMachineInstance"))) == (pod_stays, vmi_stays)
+    assert cluster.where("a") == ["n:Cordoned" if pod_stays else "o"]
+
+
+def test_a_pod_that_reached_its_node_meanwhile_is_not_deleted():
+    cluster = two_nodes("a")
+    start(cluster, gated_pod("p", ["a"], owner="ReplicaSet"))
+    cluster.cordon("n")
+    (deletion,) = cluster.step()
+    cluster.run("p")
+    cluster.send(deletion)
+    cluster.wait(GRACE)
+    assert (deletion.summary, cluster.pin("p"), cluster.where("a")) == ("deleted pinned pod", "n", ["n"])
