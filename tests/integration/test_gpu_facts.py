@@ -1,21 +1,47 @@
 """gpu_facts through real Ansible. No cluster is involved."""
 
+import json
+import os
 import subprocess
-import venv
+from pathlib import Path
 
 import pytest
 
 from lab.ansible import Ansible
-from lab.hosts import L40S, bare_host, captured_host, l40s_host
+from lab.binaries import conda_prefix
+from lab.errors import LabError
+from lab.hosts import L40S, bare_host, captured_host, l40s_host, t4_host
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def can_import(python, package):
+    return not subprocess.run([python, "-I", "-c", f"import {package}"], capture_output=True).returncode
 
 
 @pytest.fixture(scope="module")
-def bare_python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bare-python")
-    venv.create(folder, symlinks=True)
-    python = folder / "bin/python"
-    for package in ("gpuhold_host", "grpc", "ansible"):
-        assert subprocess.run([python, "-c", f"import {package}"], capture_output=True, cwd=folder).returncode
+def bare_python():
+    """The oldest Python that the modules support, with nothing installed."""
+    try:
+        python = conda_prefix("python-3.9", ["python=3.9"]) / "bin/python"
+    except LabError as error:
+        missing(str(error))
+    assert not any(can_import(python, package) for package in ("gpuhold_host", "grpc", "ansible"))
+    return python
+
+
+@pytest.fixture
+def debian_python():
+    python = Path("/usr/bin/python3")
+    libraries = Path("/usr/lib/python3/dist-packages")
+    if not ((libraries / "grpc").exists() and (libraries / "google/protobuf").exists()):
+        missing("Run: apt-get install python3-grpcio python3-protobuf")
+    where = "import grpc, google.protobuf as protobuf; print(grpc.__file__, protobuf.__file__)"
+    files = subprocess.check_output([python, "-I", "-c", where], text=True).split()
+    if not all(Path(file).is_relative_to(libraries) for file in files):
+        missing(f"Debian's libraries are shadowed by {files}")
     return python
 
 
@@ -53,10 +79,10 @@ def test_a_real_a2_host_is_read_by_a_python_with_nothing_installed(runner, tmp_p
     assert "python3-grpcio" in facts["kubelet"]["error"]
 
 
-def test_facts_have_the_documented_shape_also_in_check_mode(runner, tmp_path):
+def test_debians_own_grpcio_gives_the_documented_facts_also_in_check_mode(runner, tmp_path, debian_python):
     with l40s_host("gpu-1", tmp_path, cards=1) as host:
         host.kubelet.assign("tenant-a", "trainer", L40S, [40])
-        facts = gather(runner, host, "--check")
+        facts = gather(runner, host, "--check", ansible_python_interpreter=debian_python)
     assert facts["kubelet"] == {"reachable": True, "error": None}
     assert (facts["resource_names"], facts["degraded"]) == ([L40S], [])
     assert facts["devices"] == [
@@ -102,3 +128,25 @@ def test_fact_gathering_survives_no_gpus_no_kubelet_and_a_damaged_entry(runner, 
         },
     ]
     assert "Skipped PCI device '0000:03:00.0'" in runner.tasks(tasks, hosts=host.name).output
+
+
+def test_python_3_9_reads_a_card_beside_the_usual_facts_and_plans_its_binding(runner, tmp_path, bare_python):
+    with t4_host("gpu-1", tmp_path) as host:
+        (host.sysfs.proc / "1/fd").mkdir(parents=True)
+        (host.sysfs.proc / "1/fd/0").symlink_to("/dev/null")
+    runner.hosts[host.name] = host.variables | {
+        "ansible_python_interpreter": bare_python,
+        "ansible_facts_modules": ["smart", "gpuhold.k8s.gpu_facts"],
+    }
+    play = {
+        "hosts": host.name,
+        "gather_subset": ["!all", "!min", "python"],
+        "module_defaults": {"gpuhold.k8s.gpu_facts": options(host)},
+        "tasks": [
+            {"gpuhold.k8s.gpu_vfio": {"gpus": "T4", "ask_kubelet": False, **options(host)}, "register": "plan"},
+            {"ansible.builtin.assert": {"that": "ansible_facts.python.version.minor == 9"}},
+            {"ansible.builtin.assert": {"that": "ansible_facts.gpu.count == plan.functions | length == 2"}},
+        ],
+    }
+    (tmp_path / "play.yml").write_text(json.dumps([play], default=str))
+    assert runner.playbook(tmp_path / "play.yml", "--check").changed == 1

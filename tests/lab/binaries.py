@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab.errors import LabError
@@ -40,19 +41,27 @@ def binaries_folder() -> Path:
         return Path(override).expanduser().absolute()
     if (system := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
         raise LabError(f"The lab can fetch Kubernetes only for Linux x86_64, and this is {system}: {OVERRIDE_HINT}.")
-    prefix = cache_home() / "gpuhold" / f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
+    try:
+        return conda_prefix(f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}", PACKAGES) / "bin"
+    except LabError as error:
+        raise LabError(f"{error}\nCheck the network, or {OVERRIDE_HINT}.") from error
+
+
+def conda_prefix(name: str, packages: Sequence[str]) -> Path:
+    """A cached folder with these conda-forge packages installed."""
+    prefix = cache_home() / "gpuhold" / name
     complete = prefix / "complete"
     if not complete.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                _fetch(prefix)
+                _fetch(prefix, packages)
                 complete.touch()
-    return prefix / "bin"
+    return prefix
 
 
-def _fetch(prefix: Path) -> None:
+def _fetch(prefix: Path, packages: Sequence[str]) -> None:
     import rattler
 
     downloads = prefix.parent / "downloads"
@@ -60,15 +69,13 @@ def _fetch(prefix: Path) -> None:
     async def install() -> None:
         gateway = rattler.Gateway(cache_dir=downloads, show_progress=True)
         system = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], PACKAGES, gateway=gateway, virtual_packages=system)
+        records = await rattler.solve(["conda-forge"], packages, gateway=gateway, virtual_packages=system)
         await rattler.install(records, prefix, cache_dir=downloads, show_progress=True)
 
-    print(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd (150 MB, once) into {prefix}", file=sys.stderr)
+    print(f"Fetching {', '.join(packages)} (once) into {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted fetch left.
     try:
         asyncio.run(install())
     except Exception as error:  # rattler's errors share no base class.
-        raise LabError(
-            f"Could not fetch Kubernetes from conda-forge: {error}\nCheck the network, or {OVERRIDE_HINT}."
-        ) from error
+        raise LabError(f"Could not fetch {prefix.name} from conda-forge: {error}") from error
     shutil.rmtree(downloads)

@@ -19,12 +19,12 @@ DEVICES = (
     "intel-iommu,intremap=on",
     "VGA,addr=1",  # The boot display, as a server's BMC is.
     "pcie-root-port,id=slot1,chassis=1,addr=2",
-    "ati-vga,bus=slot1,addr=0.0,multifunction=on,romfile=",
+    "ati-vga,bus=slot1,addr=0.0,multifunction=on,model=rv100,romfile=",  # The real radeon driver takes this one.
     "ich9-intel-hda,bus=slot1,addr=0.1",
     # Everything behind a conventional PCI bridge is in one IOMMU group.
     "pcie-root-port,id=slot2,chassis=2,addr=3",
     "pcie-pci-bridge,id=shared,bus=slot2",
-    "ati-vga,bus=shared,addr=1,model=rv100,romfile=",
+    "ati-vga,bus=shared,addr=1,romfile=",
     "pci-testdev,bus=shared,addr=2",
     "virtio-blk-pci,drive=disk",
     "virtio-net-pci,netdev=net,romfile=",
