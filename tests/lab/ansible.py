@@ -51,8 +51,9 @@ class Run:
 class Ansible:
     """`variables` apply to every host. `hosts` is the group `gpu_hosts`: each host's variables by its name."""
 
-    def __init__(self, folder: Path, kubeconfig: Path | None = None) -> None:
+    def __init__(self, folder: Path, kubeconfig: Path | None = None, timeout: float = RUN_TIMEOUT) -> None:
         self.folder = folder
+        self.timeout = timeout
         self.variables: dict[str, object] = {"gpu_kubeconfig": kubeconfig} if kubeconfig else {}
         self.hosts: dict[str, Variables] = {}
         self.inventory = folder / "inventory.yml"
@@ -105,7 +106,7 @@ class Ansible:
         process = Process([SCRIPTS / program, *arguments], log, self.env | dict(env or {}))
         try:
             process.start()
-            run = Run(process.wait(RUN_TIMEOUT), log.read_text())
+            run = Run(process.wait(self.timeout), log.read_text())
         finally:
             if process.running:
                 # Ansible's workers are in sessions of their own, and only it can end them.
