@@ -4,6 +4,7 @@ import logging
 import time
 from threading import Event
 
+from gpuhold.agent.host_lock import HostLock, OtherAgentError
 from gpuhold.agent.options import Options
 from gpuhold_host.api_client import ApiClient, ClusterError
 from gpuhold_host.inventory import gather
@@ -19,6 +20,7 @@ class Syncer:
         self.succeeded_once = Event()
         self._options = options
         self._client = ApiClient(options.kubeconfig)
+        self._lock = HostLock(options.pod_resources_socket)
         self._warnings: set[str] = set()
         self._working = False
 
@@ -27,7 +29,7 @@ class Syncer:
         try:
             self._sync()
         except Exception as error:
-            expected = isinstance(error, ClusterError | IncompleteFactsError)
+            expected = isinstance(error, ClusterError | OtherAgentError | IncompleteFactsError)
             log.error("sync failed", extra={"error": str(error)}, exc_info=not expected)
             self._working = False
         else:
@@ -42,6 +44,8 @@ class Syncer:
         for source in ("sysfs", "kubelet"):
             if facts[source]["error"]:
                 raise IncompleteFactsError(f"{source}: {facts[source]['error']}")
+        if not options.once:
+            self._lock.hold()
         for warning in sorted(set(warnings) - self._warnings):
             log.warning(warning)
         self._warnings = set(warnings)

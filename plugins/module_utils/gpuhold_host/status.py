@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from .kubelet import Pod
+from .losses import unconfirmed_losses
 from .usage import FunctionUsage, work_out_usage
 
 # The binder owns the other fields.
@@ -39,7 +40,11 @@ def host_status(facts: dict[str, Any], live_pods: Collection[Pod], gpu_node: dic
         {"resourceName": each["resource_name"], "usable": each["usable"], "missing": each["missing"]}
         for each in usage.degraded
     ]
-    return {"devices": devices or None, "resourceNames": usage.resource_names or None, "degraded": degraded or None}
+    degraded = sorted(degraded + unconfirmed_losses(facts, stored), key=lambda each: each["resourceName"])
+    # A kubelet that offers no GPU at all may be restarting, which is no reason to forget what it offered.
+    current = usage.resource_names or stored["resourceNames"] or ()
+    names = sorted({*current, *(each["resourceName"] for each in degraded)})
+    return {"devices": devices or None, "resourceNames": names or None, "degraded": degraded or None}
 
 
 def _device(fact: dict[str, Any], usage: FunctionUsage | None, kubelet_reachable: bool) -> dict[str, Any]:

@@ -82,11 +82,48 @@ def test_the_last_cards_are_missed_because_the_gpu_node_lists_their_resource(sys
     }
 
 
-def test_a_listed_resource_is_dropped_once_kubelet_stops_offering_it(facts_of):
-    assert host_status(facts_of({}, {"a/done": {NAME: [41]}}), (), LISTED)["resourceNames"] is None
+def test_a_listed_resource_is_dropped_once_kubelet_offers_another_instead(facts_of):
+    facts = facts_of({"example.com/renamed": [41, 42]}, {"a/done": {NAME: [41]}})
+    assert host_status(facts, (), LISTED)["resourceNames"] == ["example.com/renamed"]
+
+
+def test_vfs_that_were_turned_off_are_no_loss(sysfs, facts_of):
+    vfs = sysfs.add_vfs(CARD, 2, driver="vfio-pci")
+    status = host_status(facts_of({NAME: vfs}), (), None)
+    for vf in vfs:
+        sysfs.remove(vf)
+    assert host_status(facts_of({}), (), {"status": status})["degraded"] is None
 
 
 @pytest.mark.parametrize("ids", [["0", "1"], ["amdgpu_xcp_1"], ["AM12345678"]])
 def test_indexes_and_other_opaque_ids_are_never_missing(facts_of, ids):
     status = host_status(facts_of({NAME: ids}), (), LISTED)
     assert (status["resourceNames"], status["degraded"]) == ([NAME], None)
+
+
+@pytest.mark.parametrize("ids", [[CARD, OTHER], ["41", "42"]])
+@pytest.mark.parametrize("lost", [[OTHER], [CARD, OTHER]])
+@pytest.mark.parametrize(
+    "story", ["lose sync restart sync sync", "lose restart sync sync", "restart sync lose", "restart sync lose sync"]
+)
+def test_a_kubelet_restart_hides_no_loss(sysfs, facts_of, ids, lost, story):
+    offered = {NAME: ids}
+    status = host_status(facts_of(offered), (), None)
+    for step in story.split():
+        if step == "lose":
+            for card in lost:
+                sysfs.remove(card)
+        elif step == "restart":
+            offered = {}
+        else:
+            status = host_status(facts_of(offered), (), {"status": status})
+    usable = 2 - len(lost)
+    if story.startswith("lose"):
+        assert [each["usable"] for each in status["degraded"]] == [usable]
+    status = host_status(facts_of({NAME: ids}), (), {"status": status})
+    assert status["degraded"] == [{"resourceName": NAME, "usable": usable, "missing": ids[usable:]}]
+
+
+def test_a_loss_ends_when_the_card_is_offered_and_back(sysfs, facts_of):
+    stored = {"resourceNames": [NAME], "degraded": [{"resourceName": NAME, "usable": 0, "missing": ["41", "42"]}]}
+    assert host_status(facts_of({NAME: [41, 42]}), (), {"status": stored})["degraded"] is None
