@@ -1,0 +1,75 @@
+"""The agent role with the real DaemonSet controller and scheduler. The stand-in kubelets only pretend to run pods."""
+
+import pytest
+
+from lab import objects
+from lab.hosts import l40s_host
+from lab.waiting import eventually
+
+NAMESPACE = "gpuhold-agent"
+TAINT = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
+DAEMONSET = {"agent_mode": "daemonset", "agent_image": "example.com/gpuhold:1"}
+
+
+@pytest.fixture(scope="module")
+def control_plane_options():
+    return {"scheduler": True, "controller_manager": True}
+
+
+@pytest.fixture(scope="module")
+def hosts(installed, lab_folder, api):
+    api.create(objects.node("down", ready=False))
+    with l40s_host("a", lab_folder, api) as a, l40s_host("b", lab_folder, api, taints=[TAINT]) as b:
+        yield {host.name: host.variables for host in (a, b)}
+
+
+def served_nodes(api):
+    return {pod["spec"].get("nodeName") for pod in api.list("Pod", NAMESPACE)} - {"down"}
+
+
+def test_preflight_names_everything_that_is_wrong_and_changes_nothing(hosts, ansible, api):
+    ansible.hosts = {}
+    wrong = {"agent_mode": "daemonset", "agent_interval": "30", "agent_namespace": "kube-system"}
+    run = ansible.playbook("gpuhold.k8s.onboard", variables=wrong, check=False)
+    assert (run.returncode, run.changed) == (2, 0)
+    for words in "has no image", "agent_interval must", "agent_namespace must":
+        assert words in run.output
+
+
+def test_without_hosts_every_node_gets_a_pod_and_one_that_is_down_is_not_waited_for(hosts, ansible, api):
+    ansible.hosts = {}
+    ansible.playbook("gpuhold.k8s.onboard", variables=DAEMONSET)
+    running = api.list("Pod", NAMESPACE, fields="status.phase=Running")
+    assert {pod["spec"]["nodeName"] for pod in running} == {"a", "b"}
+    assert [list(volume) for volume in running[0]["spec"]["volumes"]] == [["name", "hostPath"]]
+    assert api.find("ClusterRoleBinding", "gpuhold:gpunode-writer:kubelets") is None
+
+
+def test_a_host_with_another_mode_loses_its_pod(hosts, ansible, api):
+    ansible.hosts = {"a": hosts["a"] | DAEMONSET, "b": hosts["b"]}
+    ansible.playbook("gpuhold.k8s.onboard")
+    eventually(lambda: served_nodes(api) == {"a"})
+    assert len(api.get("GPUNode", "b")["status"]["devices"]) == 4
+
+
+def test_offboard_takes_out_only_named_hosts_and_keeps_one_with_claims_unless_forced(hosts, ansible, api):
+    api.create({"apiVersion": objects.API_VERSION, "kind": "GPUNode", "metadata": {"name": "a"}})
+    api.create(objects.gpu_claim("train", "l40s"))
+    api.patch_status("GPUClaim", "train", {"phase": "Bound", "nodeName": "a"})
+    assert "--limit" in ansible.playbook("gpuhold.k8s.offboard", check=False).output
+
+    run = ansible.playbook("gpuhold.k8s.offboard", "--limit", "all", check=False)
+    assert "Claims are held on a: default/train." in run.output
+    assert [each["metadata"]["name"] for each in api.list("GPUNode")] == ["a"]
+    assert served_nodes(api) == {"a"}
+
+    ansible.playbook("gpuhold.k8s.offboard", "--limit", "a", "-e", "agent_force=true")
+    assert (api.list("GPUNode"), served_nodes(api)) == ([], set())
+    assert api.get("GPUClaim", "train")["status"]["phase"] == "Bound"
+
+
+def test_the_daemonset_and_its_rights_go_once_no_gpu_host_needs_them(hosts, ansible, api):
+    ansible.hosts = {"b": hosts["b"]}
+    ansible.playbook("gpuhold.k8s.onboard")
+    assert api.list("DaemonSet", NAMESPACE) == []
+    assert api.find("ClusterRoleBinding", "gpuhold:host-reader:daemonset") is None
