@@ -51,7 +51,10 @@ class Run:
 class Ansible:
     """`variables` apply to every host. `hosts` is the group `gpu_hosts`: each host's variables by its name."""
 
-    def __init__(self, folder: Path, kubeconfig: Path | None = None, timeout: float = RUN_TIMEOUT) -> None:
+    def __init__(
+        self, folder: Path, kubeconfig: Path | None = None, timeout: float = RUN_TIMEOUT, scripts: Path = SCRIPTS
+    ) -> None:
+        self.scripts = scripts
         self.folder = folder
         self.timeout = timeout
         self.variables: dict[str, object] = {"gpu_kubeconfig": kubeconfig} if kubeconfig else {}
@@ -75,7 +78,7 @@ class Ansible:
             "ANSIBLE_CONFIG": str(config),
             "HOME": str(folder),
             "LC_ALL": "C.UTF-8",
-            "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
         }
 
     def playbook(
@@ -103,7 +106,7 @@ class Ansible:
     def run(self, program: str, *arguments: str, check: bool = True, env: Mapping[str, str] | None = None) -> Run:
         self.write_inventory()
         log = self.folder / f"{program}-{next(self._run_numbers)}.log"
-        process = Process([SCRIPTS / program, *arguments], log, self.env | dict(env or {}))
+        process = Process([self.scripts / program, *arguments], log, self.env | dict(env or {}))
         try:
             process.start()
             run = Run(process.wait(self.timeout), log.read_text())
