@@ -83,9 +83,9 @@ class Planner:
                 plan.refusals.append(f"There is no GPU at {address}. {summary(self._bus)}")
                 continue
             # The card was pulled out, and its overrides would take whatever is fitted there next.
-            for each in (f"{address[:-1]}{number}" for number in range(8)):
-                if each not in self._bus.addresses and _is_vfio(self._binding(each).saved):
-                    plan.steps[each] = Step(each, self._binding(each), None, False)
+            for gone in (f"{address[:-1]}{number}" for number in range(8)):
+                if gone not in self._bus.addresses and _is_vfio(self._binding(gone).saved):
+                    plan.steps[gone] = Step(gone, self._binding(gone), None, False)
         for gpu in selection.gpus.values():
             moving = []
             for each in self._own_functions(gpu):
