@@ -6,6 +6,8 @@ import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
+from gpuhold.admission.server import webhooks
+from gpuhold.admission.tls import CertificateKeeper
 from gpuhold.binder.leadership import take_part
 from gpuhold.binder.options import Options, parse_options
 from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
@@ -45,10 +47,18 @@ async def _run(options: Options) -> None:
         watched = sources(options.namespace)
         await check_access(client, watched)
         view = View(client, watched)
+        keeper = CertificateKeeper(client, options.namespace)
+        webhook_address = options.webhook_bind_address
+        admission = webhooks(view.world, options.policy, view.ready.is_set)
+
+        def is_ready() -> bool:
+            return view.ready.is_set() and (keeper.ready or not webhook_address)
+
         for server in (
-            serving(probes(view.ready.is_set), options.health_probe_bind_address, "--health-probe-bind-address"),
+            serving(admission, webhook_address, "--webhook-bind-address", keeper.context),
+            serving(probes(is_ready), options.health_probe_bind_address, "--health-probe-bind-address"),
             serving(metrics_page(), options.metrics_bind_address, "--metrics-bind-address"),
         ):
             await stack.enter_async_context(server)
         log.info("started", extra={"server": client.server})
-        await race(view.run(), take_part(client, view, options))
+        await race(view.run(), take_part(client, view, options), *([keeper.run()] if webhook_address else []))

@@ -5,5 +5,7 @@ binder_namespace: gpuhold-system
 binder_mode: deployment
 binder_image: ""
 binder_webhook_url: ""
+binder_raw_resource_names: allowed
+binder_exempt_namespaces: []
 binder_wait: true
 binder_wait_timeout: 300

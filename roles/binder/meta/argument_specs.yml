@@ -26,9 +26,23 @@ argument_specs:
         type: str
         default: ""
       binder_webhook_url:
-        description: For V(external), the https address at which the API server can reach the binder.
+        description:
+          - For V(external), the https address at which the API server can reach the binder.
+          - Without it there are no webhooks, so GPUs can be held but no pod or VM can use them.
         type: str
         default: ""
+      binder_raw_resource_names:
+        description:
+          - With V(forbidden), pods and VMs get GPUs only through claims.
+          - For V(external), also pass it to C(gpu-binder) as C(--gpu-raw-resource-names).
+        type: str
+        choices: [allowed, forbidden]
+        default: allowed
+      binder_exempt_namespaces:
+        description: Namespaces that V(forbidden) leaves alone, besides C(kube-system) and the binder's own.
+        type: list
+        elements: str
+        default: []
       binder_wait:
         description: Wait until the Deployment is rolled out.
         type: bool

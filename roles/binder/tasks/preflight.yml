@@ -24,3 +24,10 @@
   ansible.builtin.fail:
     msg: binder_webhook_url must look like https://binder.example.com:9443, with no user, query or fragment.
   when: binder_webhook_url | default('', true) | trim is not match('(https://[^\s/@?#]+(/[^\s?#]*)?)?\Z')
+
+- name: Refuse an exempt namespace that cannot exist
+  vars:
+    binder_bad_names: "{{ binder_exempt_namespace_names | reject('match', '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$') }}"
+  ansible.builtin.fail:
+    msg: binder_exempt_namespaces must list whole namespace names, such as gpu-operator, not {{ binder_bad_names }}.
+  when: binder_bad_names | length > 0

@@ -2,6 +2,13 @@
 binder_labels:
   app.kubernetes.io/name: gpu-binder
   app.kubernetes.io/part-of: gpuhold
+binder_user: system:serviceaccount:{{ binder_namespace }}:gpu-binder
+# The webhooks skip these, so that the cluster and the binder can always start.
+binder_system_namespaces: "{{ ['kube-system', binder_namespace | string] | unique }}"
+# As a list, or as "a, b" from the command line.
+binder_exempt_namespace_names: >-
+  {{ [binder_exempt_namespaces] | flatten | join(',') | lower | replace(',', ' ') | split }}
+binder_has_webhooks: "{{ binder_mode == 'deployment' or binder_webhook_url | default('', true) | trim != '' }}"
 
 # The label tells the next run that these CRDs are ours.
 binder_crds: >-
@@ -15,7 +22,14 @@ binder_base_manifests:
   - "{{ binder_crds }}"
   - "{{ lookup('ansible.builtin.template', 'namespace.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
+binder_webhook_manifests:
+  - "{{ lookup('ansible.builtin.template', 'webhooks.yaml.j2') }}"
+binder_tenant_manifests:
+  - "{{ lookup('ansible.builtin.template', 'tenant-policies.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'tenant-roles.yaml.j2') }}"
 binder_workload_manifests:
+  - "{{ lookup('ansible.builtin.template', 'webhook-service.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'deployment.yaml.j2') }}"
