@@ -51,7 +51,7 @@ def users(binder, control_plane, api):
     api.wait_for("GPUClass", "l40s", lambda found: found["status"]["free"] == 8)
     users["admin"].create(gpu_claim("train", "l40s"))
     users["admin"].create(gpu_claim("queued", "l40s", 9, wait=True))
-    users["admin"].create(pod("running", **consumer(["train"])))
+    users["admin"].create(pod("running", **consumer(["train", template_claim("l40s")])))
     users["admin"].create(pod("gated", **consumer(["queued"])))
     users["admin"].create(pod("plain"))
     api.wait_for("Pod", "running", lambda found: "schedulingGates" not in found["spec"])

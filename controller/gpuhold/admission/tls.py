@@ -18,6 +18,7 @@ from msgspec.json import decode
 from gpuhold.admission.certificates import Identity, kept_current
 from gpuhold.admission.review import Json
 from gpuhold.api.kinds import Kind
+from gpuhold.api.meta import short_hash
 from gpuhold.cluster.view import utc_now
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
@@ -125,13 +126,15 @@ class CertificateKeeper:
 
     async def _store(self, identity: Identity, secret: Json | None) -> None:
         data = {key: b64encode(value).decode() for key, value in zip(_KEYS, identity, strict=True)}
+        path = _SECRET.path(self._namespace, SECRET_NAME)
         if secret:
             patch = {"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}, "data": data}
-            await self._client.request("PATCH", _SECRET.path(self._namespace, SECRET_NAME), patch)
+            await self._client.request("PATCH", path, patch)
         else:
             metadata = {"name": SECRET_NAME, "labels": {"app.kubernetes.io/part-of": "gpuhold"}}
             body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/tls"}
-            await self._client.request("POST", _SECRET.path(self._namespace), body | {"data": data})
+            # RBAC can limit an apply to one name, but not a POST. With a manager each, a second replica conflicts.
+            await self._client.apply(path, body | {"data": data}, f"gpu-binder-{short_hash(data['tls.crt'])}")
         log.info("stored the webhooks' certificate")
 
     async def _publish(self, bundle: bytes, configuration: Json) -> None:

@@ -17,6 +17,7 @@ Query = Mapping[str, str]
 
 _PAGE_SIZE = "500"
 _TIMEOUT = 30.0
+_MERGE_PATCH, _APPLY_PATCH = "application/merge-patch+json", "application/apply-patch+yaml"
 # Reloading may run a credential plugin, so it is not done for every refused request.
 _RELOAD_INTERVAL = 5.0
 
@@ -67,6 +68,11 @@ class Client:
         async with self._open(method, path, body, query, seconds) as response:
             return await response.read()
 
+    async def apply(self, path: str, body: object, manager: str) -> bytes:
+        """Server-side apply, without force."""
+        async with self._open("PATCH", path, body, {"fieldManager": manager}, _TIMEOUT, _APPLY_PATCH) as response:
+            return await response.read()
+
     async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Page]:
         """Items stay undecoded, so that one bad object cannot spoil its page."""
         paging = {"limit": _PAGE_SIZE}
@@ -87,11 +93,11 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self, method: str, path: str, body: object, query: Query | None, seconds: float
+        self, method: str, path: str, body: object, query: Query | None, seconds: float, patch: str = _MERGE_PATCH
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = self.credentials
         headers = await credentials.headers()
-        headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers["Content-Type"] = patch if method == "PATCH" else "application/json"
         try:
             async with self._session.request(
                 method,
