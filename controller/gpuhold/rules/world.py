@@ -319,6 +319,10 @@ class World(Store):
 
     def _settings_changed(self, *_: Object | None) -> None:
         self.changes.reports[SETTINGS] = None
+        # A gated pod's request is checked against these names, perhaps before it has a claim that could be revisited.
+        for pod in self.pods.values():
+            if pod.gated:
+                self._revisit_consumer(pod.consumer_uid)
 
     def _kubevirt_changed(self, *_: Object | None) -> None:
         self._settings_changed()

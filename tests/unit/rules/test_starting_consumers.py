@@ -141,6 +141,16 @@ def test_a_pod_that_cannot_start_stays_gated_and_attaches_nothing(claims, limits
     assert (cluster.status("a")["phase"], last_notice(cluster, "p").reason) == ("Bound", reason)
 
 
+def test_a_pod_refused_for_its_request_starts_when_the_class_changes_back():
+    cluster = two_nodes()
+    source = cluster.find("GPUClass", "l40s")["spec"]["source"]
+    cluster.patch("GPUClass", "l40s", {"spec": {"source": {"devicePlugin": {"resourceName": "typo.io/gpu"}}}})
+    assert start(cluster, gated_pod("p", [vms.template_claim("l40s")])) is None
+    cluster.patch("GPUClass", "l40s", {"spec": {"source": source}})
+    cluster.wait()
+    assert cluster.pin("p") == "n"
+
+
 def test_half_an_attachment_is_given_back():
     cluster = two_nodes("a", "b")
     cluster.add(gated_pod("p", ["b", "a"], 2))

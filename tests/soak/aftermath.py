@@ -1,0 +1,146 @@
+"""What must hold once the faults have stopped."""
+
+from collections import defaultdict
+from datetime import timedelta
+
+from lab import objects
+from lab.paper_cluster import GRACE
+from soak import facts
+from soak.people import CLASSES, RESOURCES
+
+CALM = GRACE + timedelta(minutes=11)
+
+
+def check_aftermath(storm):
+    storm.wait(CALM)
+    assert not storm.world.bookings, "units are booked for ever"
+    _every_order_that_fits_is_bound(storm)
+    # A new binder looks at everything, so whatever it does, the old one had missed.
+    storm.restart()
+    missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
+    assert not [each for each in missed if each[1] not in ("waiting", "updated")], f"work was missed: {missed}"
+
+    _repair_everything(storm)
+    storm.wait(CALM)
+    _every_pod_that_can_start_has(storm)
+    for kind in ("Pod", "VirtualMachineInstance"):
+        for found in storm.all(kind):
+            storm.delete(kind, facts.key_of(found))
+    storm.wait(CALM)
+    _every_set_is_on_one_node(storm)
+
+    for claim in storm.all("GPUClaim"):
+        storm.delete("GPUClaim", facts.key_of(claim))
+    storm.wait(CALM)
+    assert storm.all("GPUClaim") == storm.all("Workload") == [], "a deletion hangs"
+    _usage_has_no_gap_or_overlap(storm)
+
+
+def _every_order_that_fits_is_bound(storm):
+    claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
+    taken = facts.held(claims) + facts.raw(claims, storm.all("Pod"))
+    namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
+    in_sets = {key for found in namers for key in facts.named(found)}
+    for claim in claims:
+        spec, gpu_class = claim["spec"], storm.find("GPUClass", claim["spec"]["className"])
+        if facts.holds(claim) or facts.key_of(claim) in in_sets or "labels" in claim["metadata"] or not gpu_class:
+            continue
+        if facts.phase(claim) == "Pending" and (
+            "deletionTimestamp" in gpu_class["metadata"] or _over_budget(storm, claim)
+        ):
+            continue
+        resource = facts.resource_of(gpu_class)
+        renaming = {
+            facts.place(each)[0] for each in claims if facts.holds(each) and _is_under_old_name(each, gpu_class)
+        }
+        for node in storm.all("Node"):
+            name = node["metadata"]["name"]
+            suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items() and name not in renaming
+            if suits and facts.takes_new_holds(node, gpu_class, classes):
+                free = facts.served(storm.stored, name, resource) - taken[name, resource]
+                assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
+
+
+def _is_under_old_name(claim, gpu_class):
+    same_class = claim["spec"]["className"] == gpu_class["metadata"]["name"]
+    return same_class and facts.place(claim)[1] != facts.resource_of(gpu_class)
+
+
+def _over_budget(storm, claim):
+    return any(
+        facts.used(storm.all("GPUClaim"), spaces, key) + claim["spec"]["count"] > limit
+        for budget in storm.all("GPUBudget")
+        if claim["metadata"]["namespace"] in (spaces := facts.covered(storm.stored, budget))
+        for key, limit in budget["spec"]["limits"].items()
+        if key in ("total", claim["spec"]["className"])
+    )
+
+
+def _repair_everything(storm):
+    for kind, name in (("GPUBudget", "x"), ("GPUClass", "twin")):
+        if storm.find(kind, name):
+            storm.delete(kind, name)
+    for name in ("move", "stay"):
+        if storm.find("GPUClass", name):
+            storm.patch("GPUClass", name, {"spec": objects.gpu_class(name, **CLASSES[name])["spec"]})
+    storm.add(objects.node("roomy", labels={"zone": "0"}))
+    for node in storm.all("Node"):
+        name = node["metadata"]["name"]
+        healthy = {"metadata": {"labels": {"pool": "yes"}}, "spec": {"unschedulable": None, "taints": None}}
+        storm.patch("Node", name, healthy | {"status": {"allocatable": dict.fromkeys(RESOURCES, "64")}})
+        storm.set_ready(name, True)
+        if storm.find("GPUNode", name):
+            storm.patch("GPUNode", name, {"status": {"degraded": None}})
+
+
+def _is_easy(storm, claim):
+    """With room everywhere, only selectors and a withdrawn class can stand in a claim's way."""
+    gpu_class = claim and storm.find("GPUClass", claim["spec"]["className"])
+    is_open = gpu_class and "deletionTimestamp" not in gpu_class["metadata"]
+    return is_open and "nodeSelector" not in claim["spec"] and "deletionTimestamp" not in claim["metadata"]
+
+
+def _every_pod_that_can_start_has(storm):
+    for pod in storm.all("Pod"):
+        claims = [storm.find("GPUClaim", key) for key in facts.named(pod)]
+        plain = facts.consumer_uid(pod) == pod["metadata"]["uid"] and not pod["spec"].get("nodeSelector")
+        if facts.is_gated(pod) and plain and len(claims) == len(facts.items(pod["metadata"])):
+            idle = all(_is_easy(storm, claim) and facts.phase(claim) == "Bound" for claim in claims)
+            asked = {(claim["status"]["nodeName"], name) for claim in claims for name in facts.requests(pod) if idle}
+            unchanged = idle and facts.held(claims) == {each: facts.requests(pod)[each[1]] for each in asked}
+            assert not unchanged, f"pod {facts.key_of(pod)} is still gated"
+
+
+def _every_set_is_on_one_node(storm):
+    sets = []
+    for machine in storm.all("VirtualMachine"):
+        members = set(facts.named(machine))
+        sets = [each for each in sets if not each & members] + [
+            members.union(*(each for each in sets if each & members))
+        ]
+    for members in sets + [
+        {facts.key_of(claim)}
+        for claim in storm.all("GPUClaim")
+        if not any(facts.key_of(claim) in each for each in sets)
+    ]:
+        claims = [claim for key in members if (claim := storm.find("GPUClaim", key))]
+        if all(_is_easy(storm, claim) for claim in claims):
+            assert all(map(facts.holds, claims)), f"{members} are not all held"
+            assert len({claim["status"]["nodeName"] for claim in claims}) <= 1, f"{members} are split"
+
+
+def _usage_has_no_gap_or_overlap(storm):
+    records = defaultdict(dict)
+    for record in storm.all("GPUUsageRecord"):
+        records[record["spec"]["claimUID"]][int(record["metadata"]["name"].rpartition("-")[2])] = record["spec"]
+    for uid, holds in storm.referee.holds.items():
+        assert sorted(records[uid]) == list(range(1, len(holds) + 1)), (
+            f"{len(holds)} holds, records {sorted(records[uid])}"
+        )
+        last_end = ""
+        for number, hold in enumerate(holds, 1):
+            record = records[uid][number]
+            assert (record["from"], record["count"]) == (hold["since"], hold["count"])
+            assert last_end <= record["from"] <= hold["began"], "a record starts at the wrong time"
+            assert hold["not before"] <= record["until"] <= hold["ended"], "a record ends at the wrong time"
+            last_end = record["until"]

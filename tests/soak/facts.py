@@ -1,0 +1,99 @@
+"""What the stored objects say, worked out afresh and without the product's code."""
+
+import json
+from collections import Counter
+
+GATE = {"name": "gpu.cozystack.io/claims"}
+LAUNCHER = "gpu.cozystack.io/launcher-of"
+
+
+def key_of(found):
+    return f"{found['metadata']['namespace']}/{found['metadata']['name']}"
+
+
+def phase(found):
+    return found.get("status", {}).get("phase", "Pending")
+
+
+def holds(claim):
+    return phase(claim) in ("Bound", "Attached")
+
+
+def place(claim):
+    return (claim["status"]["nodeName"], claim["status"]["resourceName"]) if holds(claim) else None
+
+
+def resource_of(gpu_class):
+    return gpu_class["spec"]["source"]["devicePlugin"]["resourceName"]
+
+
+def served(objects, node, resource):
+    offered = int(objects.get(("Node", node), {}).get("status", {}).get("allocatable", {}).get(resource, 0))
+    degraded = objects.get(("GPUNode", node), {}).get("status", {}).get("degraded", [])
+    return min([offered, *(entry["usable"] for entry in degraded if entry["resourceName"] == resource)])
+
+
+def held(claims):
+    units = Counter()
+    for claim in claims:
+        units[place(claim)] += claim["spec"]["count"]
+    return units
+
+
+def is_live(found):
+    return phase(found) not in ("Succeeded", "Failed")
+
+
+def is_gated(pod):
+    return GATE in pod["spec"].get("schedulingGates", [])
+
+
+def requests(pod):
+    return {name: int(units) for name, units in pod["spec"]["containers"][0]["resources"]["limits"].items()}
+
+
+def consumer_uid(pod):
+    return pod["metadata"].get("annotations", {}).get(LAUNCHER, pod["metadata"]["uid"])
+
+
+def items(metadata):
+    return json.loads(metadata.get("annotations", {}).get("gpu.cozystack.io/claims", "[]"))
+
+
+def named(found):
+    metadata = found["spec"]["template"]["metadata"] if found["kind"] == "VirtualMachine" else found["metadata"]
+    return [f"{found['metadata']['namespace']}/{item['claim']}" for item in items(metadata) if "claim" in item]
+
+
+def raw(claims, pods):
+    balances = Counter()
+    for pod in pods:
+        if is_live(pod) and "nodeName" in pod["spec"]:
+            for resource, units in requests(pod).items():
+                balances[(pod["spec"]["nodeName"], resource), consumer_uid(pod)] += units
+    for claim in filter(holds, claims):
+        balances[place(claim), claim["status"].get("attachedTo", {}).get("uid")] -= claim["spec"]["count"]
+    units = Counter()
+    for (where, _), balance in balances.items():
+        units[where] += max(balance, 0)
+    return units
+
+
+def covered(objects, budget):
+    labels = budget["spec"]["namespaceSelector"].get("matchLabels", {}).items()
+    spaces = (found["metadata"] for (kind, _), found in objects.items() if kind == "Namespace")
+    return {each["name"] for each in spaces if labels <= each.get("labels", {}).items()}
+
+
+def used(claims, namespaces, key):
+    counted = (each for each in claims if phase(each) != "Pending" and each["metadata"]["namespace"] in namespaces)
+    return sum(each["spec"]["count"] for each in counted if key in ("total", each["spec"]["className"]))
+
+
+def takes_new_holds(node, gpu_class, classes):
+    def selects(each):
+        return each["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+
+    rivals = [each for each in classes if resource_of(each) == resource_of(gpu_class) and selects(each)]
+    ready = node["status"]["conditions"][0]["status"] == "True"
+    return rivals == [gpu_class] and ready and not node["spec"].get("unschedulable") and not node["spec"].get("taints")

@@ -1,0 +1,111 @@
+"""What must hold after every step."""
+
+import math
+from collections import Counter, defaultdict
+
+from gpuhold.rules.world import World
+from lab.paper_cluster import stamp
+from soak import facts
+
+
+class Referee:
+    def __init__(self, storm):
+        self._storm = storm
+        # By claim UID: its holds, as the stored claim showed them.
+        self.holds = defaultdict(list)
+        self.seen = Counter()
+
+    def saw(self, found, gone):
+        if found["kind"] != "GPUClaim":
+            return
+        holds, now = self.holds[found["metadata"]["uid"]], stamp(self._storm.now)
+        is_open = bool(holds) and "ended" not in holds[-1]
+        if facts.holds(found):
+            assert not gone, f"{facts.key_of(found)} vanished with its hold"
+            if is_open:
+                assert found["status"]["heldSince"] == holds[-1]["since"], "an unbroken hold changed its start"
+                holds[-1]["moved"] = found["status"]["boundAt"]
+            else:
+                holds.append({"began": now, "since": found["status"]["heldSince"], "count": found["spec"]["count"]})
+        elif is_open:
+            released = found["metadata"].get("deletionTimestamp") if facts.phase(found) == "Pending" else None
+            holds[-1] |= {"ended": now, "not before": released or holds[-1].get("moved", holds[-1]["since"])}
+
+    def binder_learnt(self, kind):
+        if kind in ("Node", "GPUNode", "GPUBudget", "Namespace"):
+            for flight in self._storm.flights + self._storm.strays:
+                self.raise_ceilings(flight)
+                if kind == "Namespace":
+                    flight.ceilings["relabelled"] = True
+
+    def raise_ceilings(self, flight):
+        """A bind answers to the limits that the binder could know, since any watch can be late."""
+        booking, known, ceilings = flight.write.booking, self._storm.known, flight.ceilings
+        if booking and booking.holds:
+            served = facts.served(known, booking.node_name, booking.resource_name)
+            ceilings["node"] = max(ceilings.get("node", 0), served)
+            limits = {
+                (name, key): limit
+                for (kind, name), budget in known.items()
+                if kind == "GPUBudget"
+                for key, limit in budget["spec"]["limits"].items()
+            }
+            earlier = ceilings.get("budgets", limits)
+            ceilings["budgets"] = {key: max(limit, limits.get(key, math.inf)) for key, limit in earlier.items()}
+
+    def landed(self, flight, before, after):
+        write, storm = flight.write, self._storm
+        self.seen[write.summary] += 1
+        if write.summary == "deleted pinned pod":
+            assert "nodeName" not in before["spec"], "a pod on a node was deleted"
+        if write.kind.name != "GPUClaim" or not write.subresource:
+            return
+        claims = storm.all("GPUClaim")
+        if facts.holds(after) and facts.place(after) != facts.place(before):
+            units = facts.held(claims)[facts.place(after)]
+            assert units <= flight.ceilings["node"], f"{facts.place(after)} is promised {units} units"
+        if facts.phase(before) == "Pending" and facts.holds(after) and "relabelled" not in flight.ceilings:
+            for (name, key), limit in flight.ceilings["budgets"].items():
+                spaces = facts.covered(storm.known, storm.known["GPUBudget", name]) if limit < math.inf else ()
+                if write.namespace in spaces and key in ("total", after["spec"]["className"]):
+                    assert facts.used(claims, spaces, key) <= limit, f"budget {name} is exceeded for {key}"
+
+    def check(self):
+        self._released_pods_have_their_claims()
+        self._ledger_equals_a_rebuilt_one()
+
+    def _released_pods_have_their_claims(self):
+        """A claim names one consumer, so this also shows that none has two."""
+        storm = self._storm
+        claims = storm.all("GPUClaim")
+        for pod in storm.all("Pod"):
+            items = facts.items(pod["metadata"])
+            if items and facts.is_live(pod) and not facts.is_gated(pod):
+                uid, key = facts.consumer_uid(pod), facts.key_of(pod)
+                own = [each for each in claims if each.get("status", {}).get("attachedTo", {}).get("uid") == uid]
+                assert len(own) == len(items), f"pod {key} is released without its claims"
+                assert set(facts.named(pod)) <= set(map(facts.key_of, own)), f"pod {key} has the wrong claims"
+                assert {each["status"]["nodeName"] for each in own} == {storm.pin(key)}, f"pod {key} lost its node"
+
+    def _ledger_equals_a_rebuilt_one(self):
+        world, rebuilt = self._storm.world, World()
+        for table in (
+            world.namespaces,
+            world.budgets,
+            world.classes,
+            world.gpu_nodes,
+            world.claims,
+            world.pods,
+            world.nodes,
+        ):
+            for found in table.values():
+                rebuilt.put(found, self._storm.now)
+        for key, booking in world.bookings.items():
+            rebuilt.book(key, booking)
+        assert _summary(world) == _summary(rebuilt), "the ledger has drifted"
+
+
+def _summary(world):
+    pools = {name: (pool.free, pool.total, list(pool.with_room(1))) for name, pool in world.offers.pools.items()}
+    conflicts = {node: sorted(groups) for node, groups in world.offers.conflicts.items()}
+    return world.ledger.accounts, world.ledger.use_by_scope, world.ledger.use_by_namespace, pools, conflicts

@@ -1,0 +1,46 @@
+"""One seeded run."""
+
+from soak.aftermath import check_aftermath
+from soak.people import People
+from soak.referee import Referee
+from soak.storm import FATES, Storm
+
+
+def run(seed, steps):
+    """Returns how many writes of each sort landed."""
+    storm = Storm(seed, Referee)
+    people, random = People(storm), storm.random
+    # In some runs the binder keeps up, and in others it is far behind.
+    busy = random.choice([0.1, 0.2, 0.4])
+    for step in range(steps):
+        try:
+            _step(storm, people, busy)
+            storm.referee.check()
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}, step {step}: {error}") from error
+    try:
+        check_aftermath(storm)
+    except AssertionError as error:
+        raise AssertionError(f"seed {seed}, after the faults: {error}") from error
+    return storm.referee.seen
+
+
+def _step(storm, people, busy):
+    random, roll = storm.random, storm.random.random()
+    if random.random() < busy or not (storm.flights or storm.news or storm.planner.has_work):
+        random.choice(people.actions)()
+    elif roll < 0.004:
+        storm.restart()
+    elif roll < 0.014:
+        storm.relist(random.choice(["GPUClaim", "GPUClaim", "Pod", "Node", "VirtualMachineInstance"]))
+    elif roll < 0.03 and storm.strays:
+        storm.land(storm.strays.pop(random.randrange(len(storm.strays))))
+    elif roll < 0.3 and storm.news:
+        for kind in random.sample(list(storm.news), min(len(storm.news), 5)):
+            storm.deliver(kind, random.choice([1, 2, 50]))
+    elif roll < 0.7 and storm.flights:
+        for flight in random.choices(storm.flights, k=8):
+            storm.advance(flight, random.choice(FATES))
+    else:
+        for _ in range(random.choice([1, 4])):
+            storm.plan()
