@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 import ssl
 
 GPU_API = "/apis/gpu.cozystack.io/v1alpha1"
+# A webhook or a policy objects to the content, so other credentials would not help.
+_ADMISSION_DENIAL = re.compile(r"denied (the )?request")
 
 
 class ClusterError(Exception):
@@ -35,7 +38,7 @@ def refusal(server: str, path: str, status: int, body: bytes) -> ApiError:
     said, reason = reply.get("message") or f"HTTP {status}", reply.get("reason", "")
     if status == 401:
         message = f"The API server at {server} rejected the credentials. Renew them, or use another kubeconfig."
-    elif status == 403:
+    elif status == 403 and not _ADMISSION_DENIAL.search(said):
         message = f"The API server at {server} refused: {said}. Use credentials that are allowed to do this."
     elif status == 404 and not (reply.get("details") or {}).get("name"):
         return KindNotServedError(status, _not_served(server, path), reason)
