@@ -1,0 +1,1 @@
+"""kubectl-gpu, which kubectl finds as `kubectl gpu`."""

@@ -1,0 +1,83 @@
+"""Values as people type them. Each public function is an argparse `type`."""
+
+import re
+from argparse import ArgumentTypeError
+from datetime import datetime, timezone
+
+from gpuhold.api import kinds, names
+
+GROUPINGS = ("namespace", "class", "claim")
+
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+_DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?")
+_FORMS = "write 2026-12, 2026-12-01 or 2026-12-01T09:30:00Z"
+
+
+def word(text: str) -> str:
+    return text.strip().lower()
+
+
+def name(text: str) -> str:
+    if not _NAME.fullmatch(word(text)):
+        raise ArgumentTypeError(f"{text[:80]!r} is not a name; use letters, digits, dashes and dots")
+    return word(text)
+
+
+def node_name(text: str) -> str:
+    """Also as `kubectl get -o name` prints it."""
+    return name(re.sub(r"^(gpu)?nodes?(\.[a-z.]+)?/", "", word(text)))
+
+
+def claim_name(text: str) -> tuple[str | None, str]:
+    """NAME, NAMESPACE/NAME, or as `kubectl get -o name` prints it."""
+    prefix, slash, rest = word(text).rpartition("/")
+    is_kind = prefix.removesuffix(f".{names.GROUP}") in (kinds.CLAIM.name.lower(), kinds.CLAIM.plural)
+    return name(prefix) if slash and not is_kind else None, name(rest)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"\d{1,9}", text.strip()) or not 1 <= int(text) <= names.MAX_UNITS:
+        raise ArgumentTypeError(f"{text[:80]!r} is not a whole number from 1 to {names.MAX_UNITS}")
+    return int(text)
+
+
+def labels(text: str) -> list[tuple[str, str]]:
+    pairs = [re.fullmatch(r"\s*([\w./-]+)\s*==?\s*([\w.-]*)\s*", part) for part in text.split(",")]
+    if not all(pairs):
+        raise ArgumentTypeError(f"{text[:80]!r} is not a list of labels; write zone=a,disk=fast")
+    return [(pair[1], pair[2]) for pair in pairs if pair]
+
+
+def groupings(text: str) -> list[str]:
+    chosen = word(text).replace(",", " ").split()
+    if not chosen or not set(chosen) <= set(GROUPINGS):
+        raise ArgumentTypeError(f"{text[:80]!r} is not a combination of {','.join(GROUPINGS)}")
+    return chosen
+
+
+def moment(text: str) -> datetime:
+    """A month or a day means its first instant in UTC."""
+    typed = text.strip().upper()
+    try:
+        if date := _DATE.fullmatch(typed):
+            return datetime(int(date[1]), int(date[2]), int(date[3] or 1), tzinfo=timezone.utc)
+        if time := _TIME.fullmatch(typed):
+            day, minute, second, fraction, zone = time.groups()
+            if not zone:
+                raise ArgumentTypeError(f"{text!r} is ambiguous without a time zone; add Z for UTC, or one like +01:00")
+            spelt = f"{day} {minute}{second or ':00'}{(fraction or '.0')[:7]}{zone.replace('UTC', 'Z')}"
+            return datetime.strptime(spelt, "%Y-%m-%d %H:%M:%S.%f%z").astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not in the calendar; {_FORMS}") from None
+    if re.fullmatch(r"\d\d?[-/.]\d\d?([-/.]\d{2,4})?", typed):
+        raise ArgumentTypeError(f"{text!r} is ambiguous, as countries order day and month differently; {_FORMS}")
+    raise ArgumentTypeError(f"{text[:80]!r} is not a date; {_FORMS}")
+
+
+def month(text: str) -> tuple[datetime, datetime]:
+    date = _DATE.fullmatch(text.strip())
+    if not date or date[3]:
+        raise ArgumentTypeError(f"{text[:80]!r} is not a month; write it like 2026-12")
+    start = moment(text)
+    return start, start.replace(year=start.year + start.month // 12, month=start.month % 12 + 1)

@@ -1,0 +1,81 @@
+"""The binder's planner on a world of our own: each write is applied in memory, and none is sent."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from gpuhold.api import kinds, names
+from gpuhold.api.claims import Claim, decode_claim
+from gpuhold.api.meta import Object
+from gpuhold.api.pods import Pod
+from gpuhold.rules.planner import Planner
+from gpuhold.rules.policy import Policy
+from gpuhold.rules.world import World
+from gpuhold.rules.writes import Outcome, Verb, Write
+
+
+class Rehearsal:
+    """Changes the world that it is given. No time passes in it."""
+
+    def __init__(self, world: World, now: datetime) -> None:
+        self._world = world
+        self._now = now
+        self._planner = Planner(world, Policy())
+        self._settle()
+
+    def cordon(self, nodes: Iterable[str]) -> None:
+        for name in nodes:
+            self._change(self._world.nodes[name], cordoned=True)
+        self._settle()
+
+    def evict(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self._end(pod)
+        self._settle()
+
+    def _settle(self) -> None:
+        while self._planner.has_work:
+            for write in self._planner.next_writes(self._now):
+                self._apply(write)
+                self._planner.answered(write, Outcome.APPLIED, self._now)
+
+    def _apply(self, write: Write) -> None:
+        """A usage record, the only other thing that the planner writes, is not in the world."""
+        if write.kind is kinds.POD:
+            self._write_pod(self._world.pods[write.subject.key], write)
+        elif write.kind is kinds.CLAIM and write.verb is Verb.CREATE:
+            made = replace(decode_claim(encode(write.body)), uid=write.name, created=self._now)
+            self._world.put(made, self._now)
+        elif write.kind is kinds.CLAIM:
+            self._write_claim(self._world.claims[write.subject.key], write)
+
+    def _write_claim(self, claim: Claim, write: Write) -> None:
+        if write.verb is Verb.DELETE:
+            self._change(claim, deleted=self._now)
+        elif write.subresource:
+            self._change(claim, status=write.body["status"])
+        else:
+            self._change(claim, finalizers=tuple(write.body["metadata"]["finalizers"]))
+        changed = self._world.claims[claim.key]
+        if changed.deleted and not changed.finalizers:
+            self._world.drop(claim.subject)
+
+    def _write_pod(self, pod: Pod, write: Write) -> None:
+        if write.verb is Verb.DELETE:
+            self._end(pod)
+            return
+        (required,) = write.body["spec"]["affinity"]["nodeAffinity"].values()
+        gates = tuple(gate for gate in pod.constraints.gates if gate != names.SCHEDULING_GATE)
+        self._change(pod, constraints=replace(pod.constraints, gates=gates, terms=tuple(required["nodeSelectorTerms"])))
+
+    def _end(self, pod: Pod) -> None:
+        """A VMI never gets a second launcher."""
+        self._world.drop(pod.subject)
+        if vmi := self._world.consumers.get(pod.vmi_uid):
+            self._change(vmi, finished=True)
+
+    def _change(self, old: Object, **fields: Any) -> None:
+        self._world.put(replace(old, version=old.version + 1, **fields), self._now)

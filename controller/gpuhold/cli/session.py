@@ -1,0 +1,139 @@
+"""One command's connection: reading the cluster once, and saying in one line why that failed."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpuhold.api import kinds
+from gpuhold.api.claims import Claim
+from gpuhold.api.kinds import Kind
+from gpuhold.cluster.feed import Feed
+from gpuhold.cluster.sources import Source, sources
+from gpuhold.cluster.view import utc_now
+from gpuhold.kube.client import Client, Query, connect
+from gpuhold.kube.errors import ApiError, KubeError
+from gpuhold.rules.policy import Policy
+from gpuhold.rules.world import World
+
+INSTALL = "ansible-playbook gpuhold.k8s.install"
+
+SOURCES = {source.kind: source for source in sources(Policy.namespace)}
+# What it takes to count a node's units. Nodes come first, since that refusal is the plainest to a tenant.
+FLEET = (kinds.NODE, kinds.CLASS, kinds.GPU_NODE, kinds.SETTINGS, kinds.CLAIM, kinds.POD, kinds.KUBEVIRT)
+# What it takes to decide as the binder does.
+EVERYTHING = (
+    *FLEET,
+    *(kinds.NAMESPACE, kinds.BUDGET, kinds.HELM_RELEASE, kinds.WORKLOAD),
+    *(kinds.VMI, kinds.VM, kinds.VOLUME, kinds.VOLUME_CLAIM),
+)
+
+
+class CommandError(KubeError):
+    pass
+
+
+class ForbiddenError(CommandError):
+    pass
+
+
+class NotServedError(CommandError):
+    pass
+
+
+@dataclass(frozen=True)
+class Session:
+    client: Client
+    # Empty for all namespaces.
+    namespace: str
+
+    async def items(self, kind: Kind, namespace: str = "", query: Query | None = None) -> AsyncIterator[bytes]:
+        try:
+            async for page in self.client.pages(kind.path(namespace), query):
+                for raw in page.items:
+                    yield raw
+        except ApiError as error:
+            raise self._explained(error, kind, namespace) from None
+
+    async def named(self, kind: Kind, name: str, namespace: str = "") -> list[bytes]:
+        """A list, because the 404 of a get can also mean that the CRD is missing."""
+        return [raw async for raw in self.items(kind, namespace, {"fieldSelector": f"metadata.name={name}"})]
+
+    async def probe(self, kind: Kind) -> None:
+        """Raises what listing the kind would, without reading it all."""
+        try:
+            await self.client.request("GET", kind.path(), query={"limit": "1"})
+        except ApiError as error:
+            raise self._explained(error, kind, "") from None
+
+    async def world(self, wanted: Iterable[Kind]) -> World:
+        return await self._load(SOURCES[kind] for kind in wanted)
+
+    async def claims(self, namespace: str, name: str = "") -> list[Claim]:
+        query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        world = await self._load([replace(SOURCES[kinds.CLAIM], namespace=namespace, query=query)])
+        return sorted(world.claims.values(), key=lambda claim: (claim.namespace, claim.name))
+
+    async def claim(self, name: str) -> Claim:
+        found = await self.claims(self.namespace, name)
+        if len(found) > 1:
+            raise CommandError(f"{len(found)} namespaces have a claim {name}. Choose one with -n.")
+        if not found:
+            raise CommandError(f"There is no claim {name} in {place(self.namespace)}. 'kubectl gpu claims' lists them.")
+        return found[0]
+
+    async def _load(self, wanted: Iterable[Source]) -> World:
+        world = World()
+        lists = (self._list(Feed(source, world, utc_now, lambda: None)) for source in wanted)
+        # The first failure in order, not in time, so that one cause always gives one message.
+        for failure in await asyncio.gather(*lists, return_exceptions=True):
+            if failure:
+                raise failure
+        return world
+
+    async def _list(self, feed: Feed) -> None:
+        source = feed.source
+        feed.list_started()
+        try:
+            async for raw in self.items(source.kind, source.namespace, source.query):
+                feed.listed(raw)
+        except NotServedError:
+            if not source.optional:
+                raise
+            feed.list_failed(served=False)
+        else:
+            feed.list_finished()
+
+    def _explained(self, error: ApiError, kind: Kind, namespace: str) -> KubeError:
+        server = self.client.server
+        match error.status:
+            case 401:
+                return CommandError(f"The API server at {server} refuses these credentials. Renew the kubeconfig.")
+            case 403 if kind is kinds.CLAIM:
+                where = place(namespace) if namespace else "all namespaces"
+                return ForbiddenError(f"You may not list GPUClaims in {where}. Name a namespace of yours with -n.")
+            case 403:
+                return ForbiddenError(
+                    f"You may not list {kind.plural}, which this command needs. Ask an administrator."
+                )
+            case 404:
+                return NotServedError(f"The cluster at {server} lacks the CRD of {kind.name}. Run '{INSTALL}'.")
+        return CommandError(f"The API server at {server} cannot list {kind.plural}: {error}. Try again.")
+
+
+def place(namespace: str) -> str:
+    return f"namespace {namespace}" if namespace else "any namespace"
+
+
+@asynccontextmanager
+async def open_session(kubeconfig: str | None, context: str | None, namespace: str | None) -> AsyncIterator[Session]:
+    """A namespace of None is the context's."""
+    async with connect(kubeconfig or _default_kubeconfig(), context, agent="kubectl-gpu") as client:
+        yield Session(client, (client.credentials.namespace or "default") if namespace is None else namespace)
+
+
+def _default_kubeconfig() -> str | None:
+    usual = Path("~/.kube/config").expanduser()
+    return os.environ.get("KUBECONFIG") or (str(usual) if usual.is_file() else None)
