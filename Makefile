@@ -55,10 +55,14 @@ lint: setup ## Check style, types, layers and the Ansible content
 	lint-imports
 	ansible-lint --offline
 
+# From the tracked files only: ansible-galaxy would pack any inventory or key that lies in the checkout.
 dist: .venv/lab.ready ## Build the collection's tarball and the wheel into dist/
-	rm -rf dist
-	ansible-galaxy collection build --output-path dist
-	$(BUILD_WHEEL) dist
+	rm -rf dist && mkdir -p dist/source
+	git ls-files -z >dist/files
+	tar -c -f - --null -T dist/files | tar -x -f - -C dist/source
+	ansible-galaxy collection build dist/source --output-path dist
+	$(BUILD_WHEEL) dist dist/source
+	rm -r dist/source dist/files
 
 # For another Python or processor: PIP_FLAGS='--python-version 3.12 --platform manylinux_2_28_aarch64'.
 wheelhouse: .venv/bin/uv ## Collect our wheel and all it needs in wheelhouse/, for offline installs

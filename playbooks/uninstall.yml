@@ -8,3 +8,13 @@
       ansible.builtin.import_role:
         name: gpuhold.k8s.binder
         tasks_from: uninstall
+
+- name: Remove the agents that run under systemd
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }}"
+  gather_facts: false
+  tasks:
+    - name: Remove the unit and its venv
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.agent
+        tasks_from: systemd_absent
+      when: agent_mode == 'systemd' and agent_manage_host | bool

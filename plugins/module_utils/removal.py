@@ -14,7 +14,7 @@ from .manifests import title
 GROUP = "gpu.cozystack.io"
 FINALIZERS = (f"{GROUP}/claim-protection", f"{GROUP}/class-protection")
 SCHEDULING_GATE = f"{GROUP}/claims"
-OFFER_LABEL_PREFIX = f"offer.{GROUP}/"
+NODE_LABEL_PREFIXES = (f"offer.{GROUP}/", f"{GROUP}/agent")
 OURS = {"labelSelector": f"{OWNER_LABEL}=gpuhold"}
 
 
@@ -88,6 +88,9 @@ class Removal:
         ]
 
     def uninstall(self) -> None:
+        # Only a policy narrows these grants to a host's own GPUNode, so they must not outlive it.
+        grants = self._find(Kind(_RBAC, "ClusterRoleBinding"), OURS)
+        self._delete([grant for grant in grants if grant["metadata"]["name"].startswith("gpuhold:gpunode-writer")])
         for kind in (*GUARDS, *WORKLOADS):
             self._delete(self._find(kind, OURS))
         # A binder that still ran would lose its rights in the middle of a handover.
@@ -105,7 +108,7 @@ class Removal:
         for kind, query in COZYSTACK_MIRRORS if self._crds else ():
             self._delete(self._find(kind, query))
         for node in self._find(NODE):
-            self._drop_labels(NODE, node, lambda key: key.startswith(OFFER_LABEL_PREFIX))
+            self._drop_labels(NODE, node, lambda key: key.startswith(NODE_LABEL_PREFIXES))
         # A CRD that is being deleted takes no new objects, so no finalizer is missed.
         self._delete(self._crds, meanwhile=self._drop_finalizers)
         for namespace in self._find(NAMESPACE, OURS):

@@ -55,6 +55,11 @@ installed:
   description: Whether the GPUClass, GPUClaim and GPUNode CRDs exist.
   returned: success
   type: bool
+crds:
+  description: The names of all its CRDs.
+  returned: success
+  type: list
+  elements: str
 blockers:
   description: Why gpuhold must not be installed here, each with its fix.
   returned: success
@@ -105,6 +110,7 @@ def main() -> None:
         changed=False,
         version=version,
         installed=CORE_CRDS.issubset(crd["metadata"]["name"] for crd in crds),
+        crds=[crd["metadata"]["name"] for crd in crds],
         blockers=install_blockers(version, crds),
         node_names=node_names,
         unmatched=unmatched,

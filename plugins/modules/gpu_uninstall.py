@@ -21,7 +21,7 @@ attributes:
 options:
   purge:
     description:
-      - Also B(destroy every claim and every usage record), with the other GPU objects, the CRDs, the Nodes' offer labels,
+      - Also B(destroy every claim and every usage record), with the other GPU objects, the CRDs, the Nodes' labels,
         and gpuhold's namespaces if their names start with C(gpuhold). This cannot be undone.
     type: bool
     default: false
@@ -83,7 +83,9 @@ def main() -> None:
         gated_pods = removal.gated_pods()
     except ClusterError as error:
         module.fail_json(msg=f"{error} Run this again to go on.", changed=bool(changed), changed_objects=changed)
-    module.exit_json(changed=bool(changed), changed_objects=changed, gated_pods=gated_pods, **counts)
+    module.exit_json(
+        changed=bool(changed), changed_objects=list(dict.fromkeys(changed)), gated_pods=gated_pods, **counts
+    )
 
 
 if __name__ == "__main__":

@@ -40,5 +40,5 @@ def test_the_deployment_is_awaited_and_external_mode_removes_it(installed, ansib
     assert pod["serviceAccountName"] == "gpu-binder"
     assert pod["containers"][0]["image"] == "example.com/gpuhold:1"
 
-    assert ansible.playbook("gpuhold.k8s.install").changed == 1
+    assert ansible.playbook("gpuhold.k8s.install").changed == 2
     assert api.find("Deployment", "gpu-binder", "gpuhold-system") is None

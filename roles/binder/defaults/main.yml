@@ -7,5 +7,19 @@ binder_image: ""
 binder_webhook_url: ""
 binder_raw_resource_names: allowed
 binder_exempt_namespaces: []
+binder_image_pull_policy: IfNotPresent
+binder_image_pull_secrets: []
+binder_replicas: 2
+binder_node_selector: {}
+binder_tolerations: []
+binder_priority_class: ""
+binder_resources: {requests: {cpu: 100m, memory: 128Mi}}
+binder_enable_gpu: true
+binder_resource_names: []
+binder_lost_capacity_grace: 5m
+binder_usage_retention: 9600h
+binder_monitoring: auto
+binder_monitoring_labels: {}
+binder_long_wait_seconds: 1800
 binder_wait: true
 binder_wait_timeout: 300

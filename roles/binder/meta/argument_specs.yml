@@ -43,6 +43,67 @@ argument_specs:
         type: list
         elements: str
         default: []
+      binder_image_pull_policy:
+        description: When kubelet pulls the image.
+        type: str
+        choices: [Always, IfNotPresent, Never]
+        default: IfNotPresent
+      binder_image_pull_secrets:
+        description: Names of pull Secrets that you keep in the namespace.
+        type: list
+        elements: str
+        default: []
+      binder_replicas:
+        description: How many replicas. One leads, and all serve the webhooks.
+        type: int
+        default: 2
+      binder_node_selector:
+        description: Labels of the Nodes that may run the binder.
+        type: dict
+        default: {}
+      binder_tolerations:
+        description: The binder's tolerations.
+        type: list
+        elements: dict
+        default: []
+      binder_priority_class:
+        description: The binder's PriorityClass, such as C(system-cluster-critical).
+        type: str
+        default: ""
+      binder_resources:
+        description: The container's resources. Memory grows with the cluster, so there is no limit.
+        type: dict
+        default: {requests: {cpu: 100m, memory: 128Mi}}
+      binder_enable_gpu:
+        description: With V(false) nothing new is placed, but deletions complete and usage is recorded.
+        type: bool
+        default: true
+      binder_resource_names:
+        description: GPU resource names beyond those of the classes and the GPUNodes.
+        type: list
+        elements: str
+        default: []
+      binder_lost_capacity_grace:
+        description: How long holds outlast a node's loss of capacity.
+        type: str
+        default: 5m
+      binder_usage_retention:
+        description: How long usage records are kept.
+        type: str
+        default: 9600h
+      binder_monitoring:
+        description: Whether to make a ServiceMonitor and alerts. V(auto) makes each where its kind is served.
+        type: str
+        choices: [auto, always, never]
+        default: auto
+      binder_monitoring_labels:
+        description: Labels by which your Prometheus selects them.
+        type: dict
+        default: {}
+      binder_long_wait_seconds:
+        description: How long a claim may wait before an alert.
+        type: int
+        default: 1800
       binder_wait:
         description: Wait until the Deployment is rolled out.
         type: bool

@@ -38,3 +38,12 @@
     force_conflicts: true
     wait: "{{ binder_wait }}"
     wait_timeout: "{{ binder_wait_timeout }}"
+
+- name: Keep the ServiceMonitor and the alerts as binder_monitoring says
+  gpuhold.k8s.k8s_apply:
+    definition: "{{ item.value }}"
+    state: "{{ item.key }}"
+    force_conflicts: true
+  loop: "{{ binder_monitoring_manifests | dict2items | selectattr('value') }}"
+  loop_control:
+    label: "{{ item.key }}"

@@ -8,6 +8,8 @@ binder_system_namespaces: "{{ ['kube-system', binder_namespace | string] | uniqu
 # As a list, or as "a, b" from the command line.
 binder_exempt_namespace_names: >-
   {{ [binder_exempt_namespaces] | flatten | join(',') | lower | replace(',', ' ') | split }}
+binder_pull_secret_names: "{{ [binder_image_pull_secrets] | flatten | join(',') | replace(',', ' ') | split }}"
+binder_extra_resource_names: "{{ [binder_resource_names] | flatten | join(',') | replace(',', ' ') | split }}"
 binder_has_webhooks: "{{ binder_mode == 'deployment' or binder_webhook_url | default('', true) | trim != '' }}"
 
 # The label tells the next run that these CRDs are ours.
@@ -33,3 +35,17 @@ binder_tenant_manifests:
 binder_workload_manifests:
   - "{{ lookup('ansible.builtin.template', 'webhook-service.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'deployment.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'metrics-service.yaml.j2') }}"
+
+binder_monitors:
+  - crd: servicemonitors.monitoring.coreos.com
+    manifest: "{{ lookup('ansible.builtin.template', 'service-monitor.yaml.j2') }}"
+  - crd: prometheusrules.monitoring.coreos.com
+    manifest: "{{ lookup('ansible.builtin.template', 'alerts.yaml.j2') }}"
+binder_served_monitors: "{{ binder_monitors | selectattr('crd', 'in', binder_cluster.crds | default([])) }}"
+binder_wants_monitors: "{{ binder_mode == 'deployment' and binder_monitoring != 'never' }}"
+binder_monitoring_manifests:
+  present: >-
+    {{ (binder_monitors if binder_monitoring == 'always' else binder_served_monitors) | map(attribute='manifest')
+       if binder_wants_monitors else [] }}
+  absent: "{{ [] if binder_wants_monitors else binder_served_monitors | map(attribute='manifest') }}"

@@ -1,0 +1,16 @@
+---
+# The GPU hosts are named so that their group's variables apply; neither they nor a cluster is contacted.
+- name: Write gpuhold's manifests to a folder
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"
+  gather_facts: false
+  run_once: true # noqa: run-once[play]
+  tasks:
+    - name: Collect the agent's manifests
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.agent
+        tasks_from: render
+
+    - name: Write them and the binder's
+      ansible.builtin.import_role:
+        name: gpuhold.k8s.binder
+        tasks_from: render

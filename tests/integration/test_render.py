@@ -1,0 +1,108 @@
+import pytest
+import yaml
+
+from gpuhold.binder.options import parse_options
+from lab.ansible import CHECKOUT, Ansible
+from lab.binder import NAMESPACE
+
+VARIABLES = {
+    "binder_mode": "deployment",
+    "binder_image": "example.com/gpuhold:1",
+    "binder_image_pull_secrets": "one, two",
+    "binder_node_selector": {"infra": True},
+    "binder_resource_names": "a.io/x, b.io/y",
+    "binder_lost_capacity_grace": "1h 30m",
+    "binder_monitoring_labels": {"release": "prometheus"},
+    "binder_wait": False,
+    "agent_mode": "daemonset",
+    "agent_wait": False,
+}
+
+
+def stand_in_crd(kind):
+    plural, group = f"{kind.lower()}s", "monitoring.coreos.com"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": "Namespaced",
+            "versions": versions,
+        },
+    }
+
+
+@pytest.fixture(scope="module")
+def offline(lab_folder):
+    """A control node that knows no cluster."""
+    return Ansible(lab_folder / "offline")
+
+
+@pytest.fixture(scope="module")
+def folder(offline):
+    offline.playbook("gpuhold.k8s.render", variables=VARIABLES | {"binder_monitoring": "always"})
+    return offline.folder / "gpuhold-manifests"
+
+
+@pytest.fixture(scope="module")
+def rendered(folder):
+    found = [item for path in folder.iterdir() for item in yaml.safe_load_all(path.read_text())]
+    return {(item["kind"], item["metadata"]["name"]): item for item in found}
+
+
+def test_the_fields_that_the_binder_owns_are_left_out(rendered):
+    assert "spec" not in rendered["GPUSettings", "cluster"]
+    webhooks = rendered["MutatingWebhookConfiguration", "gpuhold"]["webhooks"]
+    assert {key for webhook in webhooks for key in webhook["clientConfig"]} == {"service"}
+    assert not {"Secret", "ConfigMap", "Lease"} & {kind for kind, _ in rendered}
+
+
+def test_gitops_never_prunes_a_crd_or_the_example_claim(rendered):
+    claim = yaml.safe_load((CHECKOUT / "examples/gitops-claim.yaml").read_text())
+    for item in [claim, *(item for (kind, _), item in rendered.items() if kind == "CustomResourceDefinition")]:
+        assert item["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+        assert "Prune=false" in item["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
+
+
+def test_the_roles_variables_reach_the_pod(rendered):
+    pod = rendered["Deployment", "gpu-binder"]["spec"]["template"]["spec"]
+    options = parse_options(pod["containers"][0]["args"])
+    assert (options.gpu_resource_names, options.lost_capacity_grace.seconds) == (("a.io/x", "b.io/y"), 5400)
+    assert pod["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
+    assert pod["nodeSelector"]["infra"] == "true"
+
+
+def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane, ansible, api):
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        api.create(stand_in_crd(kind))
+    ansible.playbook("gpuhold.k8s.site", variables=VARIABLES)
+    assert api.get("PrometheusRule", "gpu-binder", NAMESPACE)["metadata"]["labels"]["release"] == "prometheus"
+
+    applied = {event["objectRef"]["name"] for event in control_plane.writes("admin") if event["verb"] == "patch"}
+    assert applied == {name for _, name in rendered}
+    difference = control_plane.kubectl("diff", "--server-side", "--force-conflicts", "-f", str(folder))
+    assert difference.returncode == 1, difference.stderr
+    changed = [line for line in difference.stdout.splitlines() if line.startswith(("+ ", "- "))]
+    assert [line for line in changed if not any(word in line for word in ("annotations:", "argocd", "fluxcd"))] == []
+
+    ansible.playbook("gpuhold.k8s.install", variables=VARIABLES | {"binder_monitoring": "never"})
+    assert api.list("PrometheusRule") + api.list("ServiceMonitor") == []
+
+
+@pytest.mark.parametrize(
+    ("playbook", "variables", "said"),
+    [
+        ("render", {}, "gpuhold.k8s.image"),
+        ("render", VARIABLES | {"binder_usage_retention": 400}, "binder_usage_retention must be a duration"),
+        ("image", {"binder_image": "gpuhold"}, "a name with a registry and a tag"),
+        ("image", {"binder_image": "localhost/gpuhold:1", "image_wheelhouse": "nowhere"}, "holds no wheel"),
+    ],
+)
+def test_bad_variables_are_refused_with_the_fix(offline, playbook, variables, said):
+    run = offline.playbook(f"gpuhold.k8s.{playbook}", variables=variables, check=False)
+    assert run.returncode
+    assert said in run.output
