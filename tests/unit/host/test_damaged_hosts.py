@@ -1,28 +1,12 @@
 import json
 import random
-import shutil
 
 import pytest
 
 from gpuhold_host.kubelet import Pod
 from gpuhold_host.status import host_status
+from lab.damage import damage
 from lab.sysfs import AUDIO
-
-JUNK = [b"", b"\n", b"-1\n", b"\xff\xff\xff", b"9" * 5000, b"0x10de\r\n", b": :\n:", "٣".encode()]
-
-
-def damage(path, chance):
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
-    match chance.randrange(4):
-        case 0:
-            path.write_bytes(chance.choice(JUNK))
-        case 1:
-            path.symlink_to(chance.choice([path.name, "..", "nowhere"]))
-        case 2:
-            path.mkdir()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -36,9 +20,7 @@ def test_no_damage_to_sysfs_breaks_the_facts_or_the_status(sysfs, facts_of, seed
     ids = [card, 1, 2, 4, "card0-0", sysfs.add_mdev(second, "A10-6Q", group=4), sysfs.load_nvidia_driver(card, "A10")]
     offered = {"a.io/gpu": ids, "a.io/odd": ["", "../..", "9" * 5000, "GPU-", "\0"]}
     for _ in range(25):
-        entries = sorted(path for root in (sysfs.sys, sysfs.proc) for path in root.glob("*/*/*/**/*"))
-        if entries:
-            damage(chance.choice(entries), chance)
+        damage(sysfs, chance)
         facts = json.loads(json.dumps(facts_of(offered, {"a/vm": offered})))
         status = host_status(facts, {Pod("a", "vm")}, None)
         assert status["resourceNames"] == facts["resource_names"] == ["a.io/gpu"]

@@ -1,0 +1,14 @@
+---
+# tests/integration/test_molecule.py makes the cluster and the hosts, and runs this scenario on them.
+prerun: false
+ansible:
+  executor:
+    backend: ansible-playbook
+    args:
+      ansible_playbook:
+        - --inventory=${LAB_INVENTORY}
+  cfg:
+    connection:
+      pipelining: true
+scenario:
+  test_sequence: [check, side_effect untouched.yml, converge, idempotence, verify]
