@@ -33,7 +33,7 @@ test-integration: setup ## Run the tests on a real control plane
 	pytest -q -n 2 --dist loadfile tests/integration
 
 test-node: setup wheelhouse ## Run the tests on a real kubelet with real containers (needs root)
-	PYTHONPATH=tests python -m node pytest -q -x tests/node $(ARGS)
+	PYTHONPATH=tests python -m node pytest -q tests/node $(ARGS)
 
 test-host: setup wheelhouse ## Onboard an emulated server with a real kernel (root, qemu; not in CI)
 	pytest -q tests/host

@@ -1,8 +1,7 @@
 ---
 # The image is built once, on the control node. The hosts are contacted only to import it.
 - name: Build gpuhold's image and deliver it
-  hosts: >-
-    {{ image_hosts_pattern | default(gpu_hosts_pattern) | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }}
+  hosts: "{{ image_hosts_pattern | default(gpu_hosts_pattern) | default('gpu_hosts' if groups.gpu_hosts | default([]) else 'localhost') }}"
   gather_facts: false
   roles:
     - gpuhold.k8s.image

@@ -7,7 +7,7 @@ from lab.ansible import CHECKOUT, Ansible
 from lab.control_plane import KUBERNETES_SERVICE_ADDRESS, ControlPlane
 from lab.hosts import L40S, bare_host
 from lab.release import build_tarball, install_collection
-from node import real_node, sandbox
+from node import real_node, registry, sandbox
 from node.device_plugin import DevicePlugin
 
 
@@ -42,6 +42,12 @@ def node(control_plane):
 
 
 @pytest.fixture(scope="module")
+def image_registry(control_plane):
+    with registry.serving(control_plane):
+        yield
+
+
+@pytest.fixture(scope="module")
 def host(control_plane):
     """The node's sysfs, with four L40S cards."""
     server = bare_host(real_node.NAME, control_plane.folder)
@@ -60,7 +66,7 @@ def plugin(node, host):
 
 @pytest.fixture(scope="module")
 def ansible(control_plane, host):
-    runner = Ansible(control_plane.folder / "ansible", control_plane.kubeconfig)
+    runner = Ansible(control_plane.folder / "ansible", control_plane.kubeconfig, timeout=900)
     runner.env |= real_node.BUILDAH_ENVIRONMENT
     runner.hosts[host.name] = {}
     runner.variables |= {

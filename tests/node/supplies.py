@@ -18,6 +18,7 @@ PACKAGES = {
     "busybox": "busybox-static",
     "containerd": "containerd",
     str(CNI_PLUGINS / "bridge"): "containernetworking-plugins",
+    "docker-registry": "docker-registry",
     "ip": "iproute2",
     "mmdebstrap": "mmdebstrap",
 }

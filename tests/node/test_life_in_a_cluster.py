@@ -13,11 +13,12 @@ from lab.api import ApiError
 from lab.binder import NAMESPACE, USER
 from lab.hosts import L40S
 from lab.waiting import eventually, wait_for
+from node import registry
 from node.real_node import BUSYBOX_IMAGE, NAME
 
 SLOW = 180
 
-pytestmark = pytest.mark.usefixtures("plugin", "collection")
+pytestmark = [pytest.mark.usefixtures("plugin", "collection", "image_registry"), pytest.mark.timeout(1800)]
 
 
 def consumer(name, claim):
@@ -110,6 +111,10 @@ def test_image_and_site_bring_up_real_pods(ansible, api, control_plane):
     assert control_plane.writes(USER)
 
 
+def test_building_the_same_image_again_changes_nothing(ansible):
+    assert ansible.playbook("gpuhold.k8s.image").changed == 0
+
+
 def test_a_pod_runs_on_its_held_device_and_the_gpunode_names_it(api, node):
     order(api, "train")
     order(api, "idle")
@@ -169,18 +174,21 @@ def test_a_failed_upgrade_gives_the_pods_reason_and_leaves_the_old_replicas(ansi
 def test_an_upgrade_to_a_rebuilt_image_disturbs_nothing(ansible, api, node, collection):
     with (collection / "controller/gpuhold/__init__.py").open("a") as source:
         source.write("print('the rebuilt code')\n")
-    ansible.variables["binder_image"] = "localhost/gpuhold:2"
-    ansible.playbook("gpuhold.k8s.image")
+    # This time through a registry.
+    for namespace in (NAMESPACE, "gpuhold-agent"):
+        api.create(registry.pull_secret("pull", namespace))
+    ansible.variables |= {
+        "binder_image": f"{registry.ADDRESS}/gpuhold:2",
+        "binder_image_pull_secrets": ["pull"],
+        "image_push_args": ["--tls-verify=false", f"--creds={registry.LOGIN}"],
+    }
+    assert registry.LOGIN not in ansible.playbook("gpuhold.k8s.image", "-vvv").output
     with undisturbed(api), webhooks_stay_up(api):
         ansible.playbook("gpuhold.k8s.site")
         wait_for(lambda: len(api.list("Pod", NAMESPACE)) == 2, "the old replicas to go")
         wait_for_a_leader(api)
     for pod in [*own_pods(api, "gpu-binder"), *own_pods(api, "gpu-node-agent")]:
         assert "the rebuilt code" in node.output(pod["metadata"]["namespace"], pod["metadata"]["name"])
-
-
-def test_building_the_same_image_again_changes_nothing(ansible):
-    assert ansible.playbook("gpuhold.k8s.image").changed == 0
 
 
 def test_an_uninstall_and_an_install_disturb_nothing(ansible, api):

@@ -9,7 +9,8 @@
     msg: >-
       binder_image is not set, and no image is published. Name one in your inventory and run
       "ansible-playbook -i INVENTORY gpuhold.k8s.image" to build it, then run this again.
-      A name like registry.example.com/gpuhold:1 is pushed there; localhost/gpuhold:1 is imported into the hosts' containerd.
+      A name like registry.example.com/gpuhold:1 is pushed there; localhost/gpuhold:1 is imported into the hosts' containerd,
+      which needs every Node of the cluster in the group gpu_hosts.
       Or set binder_mode=external and run gpu-binder yourself.
   when: binder_mode == 'deployment' and not binder_image | default('', true) | trim
 
