@@ -154,7 +154,7 @@ def test_a_host_writes_only_the_host_fields_of_its_own_gpu_node(identity, api, c
 
     host.create(gpu_node(api, own))
     lost = {"type": "LostCapacity", "status": "True", "reason": "Lost", "lastTransitionTime": "2026-01-01T00:00:00Z"}
-    binders = {"expected": {L40S: 2}, "conditions": [lost]}
+    binders = {"expected": {"example.com/gpu": 2}, "conditions": [lost]}
     for field, value in binders.items():
         assert "may change only" in refusal(host.patch_status, "GPUNode", own, {field: value})
     api.patch_status("GPUNode", own, binders)
