@@ -48,10 +48,10 @@ class Report:
 
 def show(report: Report, output: str | None) -> None:
     if output == "json":
-        json.dump(to_builtins(report.data), sys.stdout, indent=2)
+        json.dump(report.data, sys.stdout, indent=2, default=to_builtins)
         print()
     elif output == "yaml":
-        yaml.safe_dump(to_builtins(report.data), sys.stdout, sort_keys=False)
+        _print_yaml(report.data)
     elif output == "csv":
         (table,) = report.blocks
         assert isinstance(table, Table)
@@ -100,6 +100,17 @@ def _printable(text: str) -> str:
 def _no_formula(cell: Cell) -> str:
     text = _printable(str(cell))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def _print_yaml(data: dict[str, Any]) -> None:
+    """Lists go item by item, because PyYAML needs kilobytes for each one that it is given at once."""
+    for key, value in data.items():
+        parts: Iterable[object] = [{key: value}]
+        if value and isinstance(value, list):
+            print(f"{key}:")
+            parts = ([item] for item in value)
+        for part in parts:
+            yaml.safe_dump(to_builtins(part), sys.stdout, sort_keys=False)
 
 
 def _print_block(console: Console, block: Block) -> None:
