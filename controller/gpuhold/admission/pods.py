@@ -21,9 +21,8 @@ _VIRT_CONTROLLER = "kubevirt-controller"
 def admit_pod(store: Store, policy: Policy, request: Request) -> Admitted:
     pod = deepcopy(request.object)
     if _is_virt_controller(store, request.user_info.username):
-        _admit_kubevirt_pod(store, request, pod)
-    else:
-        _admit_ordinary_pod(store, policy, request, section(pod, "spec"))
+        return _admit_kubevirt_pod(store, request, pod)
+    _admit_ordinary_pod(store, policy, request, section(pod, "spec"))
     return Admitted(pod)
 
 
@@ -33,7 +32,7 @@ def _is_virt_controller(store: Store, username: str) -> bool:
     return installed is not None and username == f"system:serviceaccount:{installed.namespace}:{_VIRT_CONTROLLER}"
 
 
-def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> None:
+def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> Admitted:
     metadata = request.metadata
     annotations = section(pod, "metadata", "annotations")
     owner = metadata.controller
@@ -42,7 +41,7 @@ def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> None:
         section(pod, "metadata", "labels").pop(names.REFERENCE_LABEL, None)
         for key in (names.CLAIMS_ANNOTATION, names.LAUNCHER_ANNOTATION):
             annotations.pop(key, None)
-        return
+        return Admitted(pod)
     annotations[names.LAUNCHER_ANNOTATION] = owner.uid
     # The VMI was checked. If a claim has gone since, the binder says so while the pod waits.
     class_names = []
@@ -50,10 +49,12 @@ def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> None:
         claim = store.claims.get(object_key(request.namespace, reference.claim))
         class_names.append(claim.class_name if claim else reference.class_name)
     spec = section(pod, "spec")
-    _tolerate(spec, (store.classes[name] for name in class_names if name in store.classes))
+    classes = [store.classes[name] for name in class_names if name in store.classes]
+    _tolerate(spec, classes)
     # The label alone could have been copied from the VMI. A migration also has a source.
     if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in store.released_pods(owner.uid))):
         _gate(spec)
+    return Admitted(pod, provisional=len(classes) < len(class_names))
 
 
 def _admit_ordinary_pod(store: Store, policy: Policy, request: Request, spec: Json) -> None:

@@ -11,7 +11,9 @@ from gpuhold.api.meta import Metadata, short_hash, shorten
 
 MAX_LENGTH = 32 * 1024
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_PLAIN_NAMES = re.compile(r"\w[\w.,\s-]*")
+_PLAIN_NAMES = re.compile(r"""(["']?)(?P<names>\w[\w.,\s-]*)\1""")
+# A list of items with a template in them is three deep. The YAML scanner's time grows with the square of the depth.
+_MAX_DEPTH = 8
 _EXAMPLE = (
     """write "train", "train, eval" or [{"claim": "train"}, {"claimTemplate": {"className": "l40s", "count": 2}}]"""
 )
@@ -20,6 +22,13 @@ _EXAMPLE = (
 class InvalidReferenceError(ValueError):
     def __init__(self, problem: str) -> None:
         super().__init__(f"annotation {names.CLAIMS_ANNOTATION}: {problem}")
+
+
+class _ShallowLoader(yaml.BaseLoader):
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > _MAX_DEPTH:
+            raise InvalidReferenceError(f"it is nested too deeply; {_EXAMPLE}")
+        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
 
 
 class Reference(NamedTuple):
@@ -49,8 +58,8 @@ def references_of(metadata: Metadata) -> tuple[Reference, ...]:
 def parse_references(text: str) -> tuple[Reference, ...]:
     if len(text) > MAX_LENGTH:
         raise InvalidReferenceError(f"it is longer than {MAX_LENGTH} characters; name fewer claims")
-    if _PLAIN_NAMES.fullmatch(text.strip()):
-        references = tuple(Reference(_name(part)) for part in re.split(r"[,\n]", text) if part.strip())
+    if plain := _PLAIN_NAMES.fullmatch(text.lstrip("\ufeff").strip()):
+        references = tuple(Reference(_name(part)) for part in re.split(r"[,\n]", plain["names"]) if part.strip())
     else:
         references = tuple(_reference(item) for item in _items(text))
     if not references:
@@ -68,8 +77,8 @@ def parse_references(text: str) -> tuple[Reference, ...]:
 def _items(text: str) -> list[yaml.Node]:
     try:
         # JSON is YAML, but for its tabs. Nodes, unlike dicts, still show a repeated key.
-        root = yaml.compose(text.replace("\t", " "), Loader=yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        root = yaml.compose(text.replace("\t", " "), Loader=_ShallowLoader)
+    except yaml.YAMLError as error:
         problem = getattr(error, "problem", None) or "unreadable text"
         raise InvalidReferenceError(f"it is neither JSON nor YAML ({problem}); {_EXAMPLE}") from None
     if root is None:
@@ -117,6 +126,8 @@ def _text(node: yaml.Node) -> str:
 
 def _name(text: str) -> str:
     name = text.strip().lower()
+    if "/" in name:
+        raise InvalidReferenceError(f"{name[:80]!r} has a slash; claims come from the consumer's own namespace")
     if len(name) > names.MAX_NAME_LENGTH or not _NAME.fullmatch(name):
         raise InvalidReferenceError(f"{text.strip()[:80]!r} is not a valid name; {_EXAMPLE}")
     return name
