@@ -28,7 +28,7 @@ class _ShallowLoader(yaml.BaseLoader):
     def fetch_more_tokens(self) -> None:
         if self.flow_level + len(self.indents) > _MAX_DEPTH:
             raise InvalidReferenceError(f"it is nested too deeply; {_EXAMPLE}")
-        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        super().fetch_more_tokens()
 
 
 class Reference(NamedTuple):
