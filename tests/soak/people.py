@@ -18,12 +18,18 @@ CLASSES = {
 
 
 class People:
-    def __init__(self, storm):
+    def __init__(self, storm, rush):
         self._storm = storm
         self._pick = storm.random.choice
         self._chance = lambda share: storm.random.random() < share
         storm.add(objects.namespace("a", {"team": "x"}), objects.namespace("b", {"team": "x"}))
         storm.add(*(objects.gpu_class(name, **CLASSES[name]) for name in ("move", "stay")))
+        if rush:
+            storm.add(
+                *(objects.node(name, dict.fromkeys(RESOURCES[:2], 2), labels={"pool": "yes"}) for name in NODES[:2])
+            )
+            self.actions = [*[self.order] * 5, *[self.release] * 4, self.pass_time, self.change_budget]
+            return
         for name in NODES:
             self._add_node(name)
         self.actions = [

@@ -14,6 +14,7 @@ class Referee:
         # By claim UID: its holds, as the stored claim showed them.
         self.holds = defaultdict(list)
         self.seen = Counter()
+        self._inputs = self._rebuilt = None
 
     def saw(self, found, gone):
         if found["kind"] != "GPUClaim":
@@ -72,7 +73,13 @@ class Referee:
 
     def check(self):
         self._released_pods_have_their_claims()
-        self._ledger_equals_a_rebuilt_one()
+        world = self._storm.world
+        summary = _summary(world)
+        inputs = [dict(table) for table in (world.bookings, *_tables(world))]
+        # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
+        if inputs != self._inputs:
+            self._inputs, self._rebuilt = inputs, _summary(_rebuild(world, self._storm.now))
+        assert summary == self._rebuilt, "the ledger has drifted"
 
     def _released_pods_have_their_claims(self):
         """A claim names one consumer, so this also shows that none has two."""
@@ -87,22 +94,19 @@ class Referee:
                 assert set(facts.named(pod)) <= set(map(facts.key_of, own)), f"pod {key} has the wrong claims"
                 assert {each["status"]["nodeName"] for each in own} == {storm.pin(key)}, f"pod {key} lost its node"
 
-    def _ledger_equals_a_rebuilt_one(self):
-        world, rebuilt = self._storm.world, World()
-        for table in (
-            world.namespaces,
-            world.budgets,
-            world.classes,
-            world.gpu_nodes,
-            world.claims,
-            world.pods,
-            world.nodes,
-        ):
-            for found in table.values():
-                rebuilt.put(found, self._storm.now)
-        for key, booking in world.bookings.items():
-            rebuilt.book(key, booking)
-        assert _summary(world) == _summary(rebuilt), "the ledger has drifted"
+
+def _tables(world):
+    return world.namespaces, world.budgets, world.classes, world.gpu_nodes, world.claims, world.pods, world.nodes
+
+
+def _rebuild(world, now):
+    rebuilt = World()
+    for table in _tables(world):
+        for found in table.values():
+            rebuilt.put(found, now)
+    for key, booking in world.bookings.items():
+        rebuilt.book(key, booking)
+    return rebuilt
 
 
 def _summary(world):

@@ -3,18 +3,21 @@
 from soak.aftermath import check_aftermath
 from soak.people import People
 from soak.referee import Referee
-from soak.storm import FATES, Storm
+from soak.storm import FAULTS, Storm
 
 
 def run(seed, steps):
     """Returns how many writes of each sort landed."""
     storm = Storm(seed, Referee)
-    people, random = People(storm), storm.random
+    # Every third run is a rush: only orders and releases for a few units, on a far worse network.
+    rush = seed % 3 == 2
+    people, random = People(storm, rush), storm.random
+    fates = FAULTS + ["ok"] * (4 if rush else 14)
     # In some runs the binder keeps up, and in others it is far behind.
     busy = random.choice([0.1, 0.2, 0.4])
     for step in range(steps):
         try:
-            _step(storm, people, busy)
+            _step(storm, people, busy, fates)
             storm.referee.check()
         except AssertionError as error:
             raise AssertionError(f"seed {seed}, step {step}: {error}") from error
@@ -25,7 +28,7 @@ def run(seed, steps):
     return storm.referee.seen
 
 
-def _step(storm, people, busy):
+def _step(storm, people, busy, fates):
     random, roll = storm.random, storm.random.random()
     if random.random() < busy or not (storm.flights or storm.news or storm.planner.has_work):
         random.choice(people.actions)()
@@ -40,7 +43,7 @@ def _step(storm, people, busy):
             storm.deliver(kind, random.choice([1, 2, 50]))
     elif roll < 0.7 and storm.flights:
         for flight in random.choices(storm.flights, k=8):
-            storm.advance(flight, random.choice(FATES))
+            storm.advance(flight, random.choice(fates))
     else:
         for _ in range(random.choice([1, 4])):
             storm.plan()

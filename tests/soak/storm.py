@@ -13,7 +13,7 @@ from gpuhold.rules.writes import Outcome, Verb
 from lab import stand_ins
 from lab.paper_cluster import PaperCluster
 
-FATES = ["ok"] * 14 + ["refused", "throttled", "crashed before", "crashed after", "reply lost", "request late"]
+FAULTS = ["refused", "throttled", "crashed before", "crashed after", "reply lost", "request late"]
 
 
 @dataclass(eq=False)

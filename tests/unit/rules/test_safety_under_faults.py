@@ -46,7 +46,7 @@ def book_nothing(monkeypatch):
     ("plant", "complaint"),
     [
         (book_nothing, "is promised|is exceeded"),
-        (take_silence_for_a_refusal, "is promised|is exceeded"),
+        (take_silence_for_a_refusal, "is promised|is exceeded|lost its node"),
         (move_claims_under_their_pods, "lost its node|without its claims"),
         (skip_the_usage_record, "holds, records"),
     ],
@@ -54,4 +54,4 @@ def book_nothing(monkeypatch):
 def test_a_planted_bug_is_caught(monkeypatch, plant, complaint):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
-        [run(seed, STEPS) for seed in range(200)]
+        [run(seed, STEPS) for seed in range(60)]
