@@ -45,8 +45,13 @@ class Fleet:
     def cordon(self, node: str, cordoned: bool = True) -> None:
         self.api.patch("Node", self.node(node), {"spec": {"unschedulable": cordoned}})
 
-    def set_ready(self, node: str, ready: bool) -> None:
-        self.api.patch_status("Node", self.node(node), {"conditions": [objects.ready_condition(ready)]})
+    def take_down(self, node: str) -> None:
+        """The node says that it has been unreachable for longer than any grace period."""
+        down = {"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        self.api.patch_status("Node", self.node(node), {"conditions": [down]})
+
+    def bring_up(self, node: str) -> None:
+        self.api.patch_status("Node", self.node(node), {"conditions": [objects.ready_condition()]})
 
     def order(self, claim: str, count: int = 1, **spec: object) -> Object:
         return self.api.create(objects.gpu_claim(claim, self.name, count, namespace=self.name, wait=True, **spec))

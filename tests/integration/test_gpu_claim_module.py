@@ -1,0 +1,95 @@
+"""The module gpu_claim, with a namespace administrator's rights."""
+
+import json
+
+import pytest
+
+from lab.fleet import Fleet
+from lab.objects import gpu_claim
+from lab.waiting import eventually
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+@pytest.fixture(scope="module")
+def control_plane_options():
+    # It fills the role admin with the rules that are aggregated to it.
+    return {"controller_manager": True}
+
+
+@pytest.fixture(scope="module")
+def fleet(api, binder):
+    return Fleet(api, "shop", {"a": 4}, maxCount=3)
+
+
+@pytest.fixture(scope="module")
+def run(api, ansible, control_plane, fleet):
+    """Runs one task for each set of arguments, and returns their results."""
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "admin"},
+        "subjects": [{"apiGroup": RBAC, "kind": "User", "name": "tenant"}],
+    }
+    metadata = {"name": "tenant", "namespace": "shop"}
+    api.create({"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata} | binding)
+    api.wait_for("ClusterRole", "admin", lambda role: "gpuclaims" in str(role["rules"]))
+    common = {"kubeconfig": control_plane.kubeconfig_for("tenant"), "namespace": "shop", "class_name": "shop"}
+    saved = ansible.folder / "results.json"
+
+    def run_tasks(*tasks):
+        play = [
+            {
+                "gpuhold.k8s.gpu_claim": common | {key: value for key, value in task.items() if key != "check_mode"},
+                "check_mode": task.get("check_mode", False),
+                "register": f"result{number}",
+                "ignore_errors": True,
+            }
+            for number, task in enumerate(tasks)
+        ]
+        results = ", ".join(task["register"] for task in play)
+        ansible.tasks([*play, {"copy": {"content": f"{{{{ [{results}] | to_json }}}}", "dest": saved}}])
+        return json.loads(saved.read_text())
+
+    return run_tasks
+
+
+def test_it_orders_once_keeps_the_hold_from_a_changed_order_and_gives_it_back(run, fleet):
+    order = {"name": "train", "class_name": " Shop", "count": "2", "node_selector": {"slot": "a"}, "wait": True}
+    absent = {"name": "train", "state": "absent", "wait": True}
+    dry = {"check_mode": True}
+    results = run(order | dry, order, order, order | {"count": 3}, absent | dry, absent, absent)
+
+    assert [result["changed"] for result in results] == [True, True, False, False, True, True, False]
+    assert [result["failed"] for result in results] == [False, False, False, True, False, False, False]
+    held = results[1]
+    assert (held["phase"], held["node_name"], held["resource_name"]) == ("Bound", "shop-a", fleet.resource)
+    assert "is for 2 of class shop on nodes with slot=a, and cannot change to 3" in results[3]["msg"]
+    assert results[-1]["phase"] is None
+    assert [record["from"] for record in fleet.records()] == [held["held_since"]]
+
+
+def test_an_order_that_cannot_be_met_fails_with_its_own_reason(run, fleet, api):
+    fleet.hold("hog", "a", 3)
+    order = {"name": "late", "count": 2, "wait": True, "wait_timeout": 3}
+    refused, queued = run(order, order | {"queue": True})
+
+    assert (refused["failed"], refused["changed"], refused["phase"]) == (True, False, None)
+    assert "2 units of class shop" in refused["msg"]
+    assert "credentials" not in refused["msg"]
+    assert (queued["failed"], queued["changed"], queued["reason"]) == (True, True, "Capacity")
+    assert fleet.wait_reason("late", "Capacity").rstrip(".") in queued["msg"]
+
+    api.patch("GPUClass", "shop", {"spec": {"maxCount": 1}})
+    fleet.wait_reason("late", "MaxCount")
+    (hopeless,) = run(order | {"queue": True, "wait_timeout": 3600})
+    assert (hopeless["failed"], hopeless["reason"]) == (True, "MaxCount")
+
+
+def test_a_claim_in_use_outlasts_its_deletion_and_the_user_is_named(run, fleet, api):
+    api.create(gpu_claim("busy", "shop", namespace="shop", wait=True))
+    fleet.start_pod("notebook", ["busy"])
+    eventually(lambda: not api.get("Pod", "notebook", "shop")["spec"].get("schedulingGates"))
+    deleted, ordered = run({"name": "busy", "state": "absent", "wait": True, "wait_timeout": 1}, {"name": "busy"})
+
+    assert (deleted["failed"], deleted["changed"], deleted["phase"]) == (True, True, "Attached")
+    assert "until the pod notebook has ended" in deleted["msg"]
+    assert "is being deleted" in ordered["msg"]
