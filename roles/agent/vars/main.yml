@@ -15,7 +15,7 @@ agent_workload_manifests:
 
 agent_connection:
   kubeconfig: "{{ agent_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-  context: "{{ agent_context }}"
+  context: "{{ agent_context or lookup('ansible.builtin.env', 'K8S_AUTH_CONTEXT') }}"
 agent_is_local: "{{ ansible_connection | default('ssh') in ['local', 'ansible.builtin.local'] }}"
 agent_become: "{{ gpu_become | default(not agent_is_local) }}"
 
