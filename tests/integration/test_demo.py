@@ -43,7 +43,7 @@ def wait_for_text(process, text):
     process.wait_until(lambda: text in process.log.read_text(), f"it printed {text!r}", RUN_TIMEOUT)
 
 
-def test_the_demo_shows_the_inventory_the_catalog_and_the_claims(start):
+def test_the_demo_shows_the_inventory_the_catalog_the_claims_and_a_hold_that_outlasts_its_pod(start):
     demo = start("demo")
     assert demo.wait(RUN_TIMEOUT) == 0
     output = demo.log.read_text()
@@ -51,6 +51,11 @@ def test_the_demo_shows_the_inventory_the_catalog_and_the_claims(start):
     assert re.search(r"passthrough +nvidia.com/AD102GL_L40S +2 +1", output)
     assert len(re.findall(r"Bound +gpu-\d", output)) == 4
     assert "globex/finetune waits (Capacity): " in output
+    first, again = re.findall(r"Running on gpu-\d with 3 x nvidia.com/AD102GL_L40S, held since \S+", output)
+    assert first == again
+    assert re.search(
+        r"by a claim.*\n +claim grab \(Capacity\).*by a raw request.*nvidia.com/AD102GL_L40S", output, re.S
+    )
 
 
 def test_the_lab_stays_up_for_the_commands_it_prints_until_ctrl_c(start):

@@ -1,4 +1,4 @@
-"""The story that `make demo` tells: find the GPUs, publish them, and hold some for two tenants."""
+"""The story that `make demo` tells: find the GPUs, publish them, hold some for two tenants, and use a hold."""
 
 import shlex
 import time
@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
-from lab import hosts, objects, tables
+from lab import hosts, objects, tables, vms
 from lab.ansible import SCRIPTS, Ansible
 from lab.api import Api, Object
 from lab.binaries import binaries_folder
 from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.errors import LabError
+from lab.fleet import wait_refused
 from lab.ports import free_port
 from lab.process import tail
 from lab.waiting import wait_for
@@ -62,16 +64,18 @@ def run(folder: Path, cleanup: ExitStack) -> Cluster:
         site = ansible.playbook("gpuhold.k8s.site")
     for host, counts in site.recap.items():
         totals = "  ".join(f"{key}={counts[key]}" for key in ("ok", "changed", "failed"))
-        console.print(f"    {host:<10} {totals}", style="dim")
+        _detail(f"{host:<10} {totals}")
 
     with _step("Start gpu-binder under its ServiceAccount"):
-        binder = cleanup.enter_context(Binder(plane, webhook_port=webhook_port))
+        binder = cleanup.enter_context(Binder(plane, "--gpu-raw-resource-names=forbidden", webhook_port=webhook_port))
     with _step(f"Order {len(ORDERS)} claims"):
         _order_claims(api)
 
     console.print(tables.inventory(api.list("GPUNode")))
     console.print(tables.catalog(api.list("GPUClass")))
     console.print(tables.claims(api.list("GPUClaim")))
+    console.print()
+    _stop_and_come_back(api)
     console.print()
     return Cluster(plane, ansible, binder)
 
@@ -103,6 +107,48 @@ def _order_claims(api: Api) -> None:
         api.create(objects.gpu_claim(name, classes[resource], count, namespace=tenant, wait=True))
         api.wait_for("GPUClaim", name, _decided, tenant)
     wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
+
+
+def _stop_and_come_back(api: Api) -> None:
+    class_name = api.get("GPUClaim", "render", "acme")["spec"]["className"]
+    with _step("acme starts a pod on its claim render"):
+        ran = _start_renderer(api)
+    _detail(ran)
+    with _step("acme deletes the pod"):
+        node = _stop_renderer(api)
+    _detail(f"render is Bound: its GPUs on {node} are idle, and still acme's")
+
+    for attempt, grab, cause in (
+        ("by a claim", objects.gpu_claim("grab", class_name, 3, namespace="globex"), "Capacity"),
+        ("by a raw request", objects.pod("grab", {hosts.L40S: 3}, namespace="globex"), hosts.L40S),
+    ):
+        with _step(f"globex fails to get them {attempt}"):
+            refusal = wait_refused(api, grab, cause)
+        # The API server first says which webhook or policy spoke.
+        _detail(refusal.rpartition("request: ")[2])
+
+    with _step("acme starts the pod again"):
+        ran = _start_renderer(api)
+    _detail(ran)
+    _stop_renderer(api)
+
+
+def _start_renderer(api: Api) -> str:
+    api.create(objects.pod("renderer", namespace="acme", **vms.consumer(["render"])))
+    spec = api.wait_for_phase("Pod", "renderer", "Running", "acme")["spec"]
+    since = api.wait_for_phase("GPUClaim", "render", "Attached", "acme")["status"]["heldSince"]
+    units = spec["containers"][0]["resources"]["limits"][hosts.L40S]
+    return f"Running on {spec['nodeName']} with {units} x {hosts.L40S}, held since {since}"
+
+
+def _stop_renderer(api: Api) -> str:
+    api.delete("Pod", "renderer", "acme")
+    api.wait_gone("Pod", "renderer", "acme")
+    return str(api.wait_for_phase("GPUClaim", "render", "Bound", "acme")["status"]["nodeName"])
+
+
+def _detail(text: str) -> None:
+    console.print(Padding(Text(text, "dim"), (0, 0, 0, 4), expand=False))
 
 
 def _decided(claim: Object) -> bool:
