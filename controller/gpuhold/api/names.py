@@ -23,6 +23,8 @@ CONSUMER_UID_ANNOTATION = f"{GROUP}/consumer-uid"
 CONSUMER_KIND_ANNOTATION = f"{GROUP}/consumer-kind"
 CONTROLLER_UID_ANNOTATION = f"{GROUP}/controller-uid"
 
+# As the Ansible role labels what it installs. Uninstalling finds objects by them.
+OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of": "gpuhold"}
 SETTINGS_NAME = "cluster"
 SETTINGS_COPY_NAME = "cozystack-gpu-settings"
 MONITOR_NAME = "gpu-claims"

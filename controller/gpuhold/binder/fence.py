@@ -57,7 +57,8 @@ async def _announce(client: Client, term: str, is_leader: Callable[[], bool]) ->
         return False
     if not settings:
         body = {"apiVersion": kinds.SETTINGS.api_version, "kind": kinds.SETTINGS.name, "spec": {"term": term}}
-        await client.request("POST", kinds.SETTINGS.path(), body | {"metadata": {"name": names.SETTINGS_NAME}}, query)
+        metadata = {"name": names.SETTINGS_NAME, "labels": names.OWN_LABELS}
+        await client.request("POST", kinds.SETTINGS.path(), body | {"metadata": metadata}, query)
     elif settings.values.get("term") != term:
         guard = {"resourceVersion": str(settings.version)}
         await client.request("PATCH", _PATH, {"metadata": guard, "spec": {"term": term}}, query)

@@ -19,7 +19,8 @@ def keep_settings(store: Store, policy: Policy) -> list[Write]:
     ):
         found = store.objects[kind].get(object_key(namespace, name))
         if not found:
-            writes.append(create(kind, {"name": name, "namespace": namespace}, {field: wanted}, "created settings"))
+            metadata = {"name": name, "namespace": namespace, "labels": names.OWN_LABELS}
+            writes.append(create(kind, metadata, {field: wanted}, "created settings"))
         elif not wanted.items() <= found.values.items():
             writes.append(patch(found, {field: wanted}, "updated settings"))
     return writes
