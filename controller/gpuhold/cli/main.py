@@ -7,6 +7,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from msgspec import DecodeError
+
 from gpuhold.cli.options import parse_options
 from gpuhold.cli.output import Report, show, tell
 from gpuhold.cli.session import open_session
@@ -34,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KubeError as error:
         advice = ". Check --kubeconfig and --context." if isinstance(error, UnreachableError) else ""
         tell(f"error: {error}{advice}", "red")
+        return 1
+    except DecodeError as error:
+        tell(f"error: The server's answer is unreadable ({error}). Check that it is the API server you mean.", "red")
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -47,8 +47,8 @@ async def claim(session: Session, options: Namespace) -> Report:
     units = units_of(latest.count, latest.class_name)
     if latest.holds:
         use = (
-            f'To use it, give a pod or VM the label {names.REFERENCE_LABEL}: "true" '
-            f"and the annotation {names.CLAIMS_ANNOTATION}: {latest.name}"
+            f"To use it, give a pod or VM the label {names.REFERENCE_LABEL}=true "
+            f"and the annotation {names.CLAIMS_ANNOTATION}={latest.name}"
         )
         return Report(summary(latest), [f"Claim {latest.name} holds {units} on node {latest.node}."], [use])
     cause = latest.waiting.message if latest.waiting else _NO_ANSWER

@@ -64,7 +64,7 @@ def show(report: Report, output: str | None) -> None:
             _print_block(console, block)
         sys.stdout.flush()
         for hint in report.hints:
-            tell(hint, "dim")
+            _print_block(Console(stderr=True), Text.assemble(hint, style="dim"))
 
 
 def tell(message: str | Text, style: str = "") -> None:
