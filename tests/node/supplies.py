@@ -1,13 +1,12 @@
 """What the tier takes from the machine, and what it downloads once into the cache."""
 
-import asyncio
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from lab.binaries import cache_home
+from lab.binaries import cache_home, conda_prefix
 from lab.errors import LabError
 
 CRUN_VERSION = "1.27"
@@ -32,24 +31,8 @@ def check_machine() -> None:
 
 
 def crun() -> Path:
-    """Debian 12's crun and runc both insist on writing to cgroups."""
-    import rattler
-
-    prefix = cache_home() / "gpuhold" / f"crun-{CRUN_VERSION}"
-
-    async def install() -> None:
-        downloads = prefix / "downloads"
-        gateway, system = rattler.Gateway(cache_dir=downloads), rattler.VirtualPackage.detect()
-        specs = [f"crun=={CRUN_VERSION}"]
-        records = await rattler.solve(["conda-forge"], specs, gateway=gateway, virtual_packages=system)
-        await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
-        shutil.rmtree(downloads)
-
-    if not (prefix / "complete").exists():
-        shutil.rmtree(prefix, ignore_errors=True)
-        asyncio.run(install())
-        (prefix / "complete").touch()
-    return prefix / "bin/crun"
+    """Unlike runc, it can run without cgroups."""
+    return conda_prefix(f"crun-{CRUN_VERSION}", [f"crun=={CRUN_VERSION}"]) / "bin/crun"
 
 
 def base_filesystem() -> Path:
