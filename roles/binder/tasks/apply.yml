@@ -12,6 +12,12 @@
     state: "{{ 'present' if binder_has_webhooks else 'absent' }}"
     force_conflicts: true
 
+# The API server reloads its policies once a second. Sooner, the next task would pass without meeting the fence.
+- name: Let the leader's fence take effect
+  ansible.builtin.wait_for:
+    timeout: 2
+  when: binder_raw_resource_names == 'forbidden'
+
 # A policy can take 30 s to find a new parameter kind, and until then refuses all that it matches: here, every pod.
 # The leader's fence has the same parameter and matches this dry run.
 - name: Wait until policies can read the settings
