@@ -14,6 +14,7 @@ def test_site_passes_check_mode_converges_is_idempotent_and_verifies(ansible, ap
             "ANSIBLE_COLLECTIONS_PATH": str(ansible.folder / "collections"),
             "NO_COLOR": "1",
         }
+        ansible.timeout = 550  # It runs site three times.
         run = ansible.run("molecule", "test", "--scenario-name=site", env=environment)
     assert "Compare it with the hosts" in run.output
     assert len(api.get("GPUNode", "pushed")["status"]["devices"]) == 4
