@@ -20,7 +20,7 @@ pytestmark = pytest.mark.timeout(1800)
 
 UNIT = "gpu-node-agent"
 RESOURCE = "amd.com/gpu"
-HOST_DRIVERS = ["radeon", "snd_hda_intel"]
+HOST_DRIVERS = [None, "snd_hda_intel"]
 PATIENCE = 300
 
 
@@ -35,6 +35,8 @@ def folder(request):
 @pytest.fixture(scope="module")
 def guest(folder):
     with Guest(folder / "guest") as booted:
+        # Under emulation, compiling every installed module takes many minutes.
+        booted.run("cat > /etc/pip.conf", "[install]\ncompile = false\n")
         yield booted
 
 
@@ -90,15 +92,14 @@ def test_its_display_devices_are_reported(ansible):
     ansible.playbook("gpuhold.k8s.inventory", variables={"gpu_report_file": "fleet.json"})
     rows = json.loads((ansible.folder / "fleet.json").read_text())
     assert [(row["pci_addresses"], row["model"], row["driver"]) for row in rows] == [
-        ([CARD], "1002-5159", "radeon"),
-        ([CROWDED_CARD], "1002-5046", None),
+        ([CARD, CROWDED_CARD], "1002-5046", None)
     ]
 
 
 def test_an_open_card_a_shared_group_and_an_unasked_kubelet_are_refused(ansible, guest):
-    unasked, in_use, crowded = refusals(ansible, guest, "/dev/dri/renderD128", gpus=[CARD, CROWDED_CARD])
+    unasked, in_use, crowded = refusals(ansible, guest, "/dev/snd/controlC0", gpus=[CARD, CROWDED_CARD])
     assert "python3-grpcio" in unasked
-    assert in_use.startswith(f"{CARD} is in use by process")
+    assert in_use.startswith(f"{CARD_AUDIO} is in use by process")
     assert NEIGHBOUR in crowded
     assert drivers(guest) == HOST_DRIVERS
 

@@ -19,7 +19,8 @@ DEVICES = (
     "intel-iommu,intremap=on",
     "VGA,addr=1",  # The boot display, as a server's BMC is.
     "pcie-root-port,id=slot1,chassis=1,addr=2",
-    "ati-vga,bus=slot1,addr=0.0,multifunction=on,model=rv100,romfile=",  # The real radeon driver takes this one.
+    # No driver takes this model. The other one, rv100, crashes the radeon driver.
+    "ati-vga,bus=slot1,addr=0.0,multifunction=on,romfile=",
     "ich9-intel-hda,bus=slot1,addr=0.1",
     # Everything behind a conventional PCI bridge is in one IOMMU group.
     "pcie-root-port,id=slot2,chassis=2,addr=3",
