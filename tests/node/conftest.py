@@ -71,6 +71,7 @@ def ansible(control_plane, host):
     runner.hosts[host.name] = {}
     runner.variables |= {
         "binder_image": "localhost/gpuhold:1",
+        "agent_mode": "daemonset",
         "agent_interval": "2s",
         # What only the lab needs.
         "image_base": real_node.BASE_IMAGE,

@@ -174,7 +174,8 @@ def test_a_failed_upgrade_gives_the_pods_reason_and_leaves_the_old_replicas(ansi
 def test_an_upgrade_to_a_rebuilt_image_disturbs_nothing(ansible, api, node, collection):
     with (collection / "controller/gpuhold/__init__.py").open("a") as source:
         source.write("print('the rebuilt code')\n")
-    # This time through a registry.
+    # This time through a registry, and with no host in the inventory.
+    ansible.hosts.clear()
     for namespace in (NAMESPACE, "gpuhold-agent"):
         api.create(registry.pull_secret("pull", namespace))
     ansible.variables |= {
