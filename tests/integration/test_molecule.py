@@ -16,5 +16,7 @@ def test_site_passes_check_mode_converges_is_idempotent_and_verifies(ansible, ap
         }
         ansible.timeout = 550  # It runs site three times.
         run = ansible.run("molecule", "test", "--scenario-name=site", env=environment)
+    # molecule only warns about a step whose playbook it cannot find.
+    assert "Look for the CRDs" in run.output
     assert "Compare it with the hosts" in run.output
     assert len(api.get("GPUNode", "pushed")["status"]["devices"]) == 4

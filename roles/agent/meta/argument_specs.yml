@@ -1,11 +1,11 @@
 ---
 argument_specs:
-  main: &entry
+  main:
     short_description: Run gpu-node-agent on GPU hosts
     description:
       - Gives each host of the play the agent that its O(agent_mode) names, and takes away any other.
       - The cluster is reached from the control node. The DaemonSet is made from the first host's variables.
-    options:
+    options: &options
       agent_mode:
         description: How this host's agent runs. With V(none), only a playbook reports its GPUs.
         type: str
@@ -101,11 +101,11 @@ argument_specs:
         type: int
         default: 300
   preflight:
-    <<: *entry
     short_description: Find each host's Node and check it, changing nothing
+    options: *options
   without_hosts:
-    <<: *entry
     short_description: Set up the cluster's part alone, for Nodes that are in no inventory
+    options: *options
   offboard:
-    <<: *entry
     short_description: Remove each host's agent and GPUNode
+    options: *options

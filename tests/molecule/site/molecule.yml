@@ -11,4 +11,4 @@ ansible:
     connection:
       pipelining: true
 scenario:
-  test_sequence: [check, side_effect untouched.yml, converge, idempotence, verify]
+  test_sequence: [check, side_effect, converge, idempotence, verify]
