@@ -14,16 +14,18 @@ from gpuhold.api.catalog import decode_settings
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
+from gpuhold.rules.store import Store
 
 log = logging.getLogger(__name__)
 
 _PATH = kinds.SETTINGS.path(name=names.SETTINGS_NAME)
 _POLICY = "gpuhold-leader-fence"
+_TERM_PREFIX = "gpu-binder-"
 
 
 async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
     """Returns a new term once no write of an earlier one can land."""
-    term = f"gpu-binder-{secrets.token_hex(6)}"
+    term = f"{_TERM_PREFIX}{secrets.token_hex(6)}"
     backoff = Backoff(first=0.02, longest=0.5)
     complaint = ""
     while True:
@@ -31,7 +33,7 @@ async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
         try:
             # The policy reads the term through a cache. It has ours when it lets us write, and then it has no other.
             if await _announce(client, term, is_leader) and await _is_admitted(client, term):
-                if await _is_admitted(client, "gpu-binder-deposed"):
+                if await _is_admitted(client, f"{_TERM_PREFIX}deposed"):
                     log.warning(
                         f"the policy {_POLICY} is not in force, so a frozen leader could still write; run install"
                     )
@@ -42,6 +44,13 @@ async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
                 complaint = str(error)
                 log.warning("cannot begin a term yet", extra={"error": complaint})
         await asyncio.sleep(backoff.pause(error))
+
+
+def is_superseded(store: Store, term: str) -> bool:
+    """The clock of a paused machine stands still, so its leader still trusts the Lease and would restore its term."""
+    settings = store.settings.get(names.SETTINGS_NAME)
+    current = settings.values.get("term", "") if settings else ""
+    return current != term and current.startswith(_TERM_PREFIX)
 
 
 async def _announce(client: Client, term: str, is_leader: Callable[[], bool]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpuhold.binder import metrics
-from gpuhold.binder.fence import begin_term
+from gpuhold.binder.fence import begin_term, is_superseded
 from gpuhold.binder.loop import Loop
 from gpuhold.binder.options import Options
 from gpuhold.binder.retention import sweep_records
@@ -47,7 +47,11 @@ async def _lead(client: Client, view: View, options: Options, is_leader: Callabl
     term = await begin_term(client, is_leader)
     # The watches may not have shown the last leader's last writes yet.
     await view.list_afresh()
-    loop = Loop(client, view, replace(options.policy, term=term), is_leader)
+
+    def may_write() -> bool:
+        return is_leader() and not (options.leader_elect and is_superseded(view.world, term))
+
+    loop = Loop(client, view, replace(options.policy, term=term), may_write)
     log.info("leading", extra={"term": term})
     with metrics.leading(loop.planner, view.clock):
         await race(loop.run(), sweep_records(client, options.usage_retention, view.clock))
