@@ -19,8 +19,10 @@ log = logging.getLogger(__name__)
 _CLAIM_WRITES = 16
 _REPORT_WRITES = 2
 _EVENT_WRITES = 2
-# Writes that are being retried give up their slot. This many mean an outage, in which planning more is no use.
-_MOST_TASKS = 256
+# Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
+# in which haste is no use, or one tenant's broken webhook, which must not stop the others.
+_MANY_TASKS = 256
+_CROWDED_PAUSE = 1.0
 
 
 class Loop:
@@ -50,13 +52,14 @@ class Loop:
         finally:
             for task in self._tasks:
                 task.cancel()
+            # The webhooks go on reading this world.
+            for key in list(self._view.world.bookings):
+                self._view.world.book(key, None)
 
     def _dispatch(self) -> bool:
         """Fill the free slots. Returns whether to come back without waiting for news."""
         planner, now = self.planner, self._view.clock()
         planner.catch_up(now)
-        if len(self._tasks) >= _MOST_TASKS:
-            return False
         while len(self._claim_writes) < _CLAIM_WRITES and (writes := planner.next_writes(now)):
             for write in writes:
                 self._deliver(write, self._claim_writes)
@@ -72,7 +75,12 @@ class Loop:
         )
 
     def _deliver(self, write: Write, slots: set[object]) -> None:
-        self._start(self._writer.deliver(write, lambda: self._vacate(write, slots)), write, slots)
+        def step_aside() -> None:
+            if write in slots:
+                pause = _CROWDED_PAUSE if len(self._tasks) >= _MANY_TASKS else 0
+                asyncio.get_running_loop().call_later(pause, self._vacate, write, slots)
+
+        self._start(self._writer.deliver(write, step_aside), write, slots)
 
     def _start(self, job: Coroutine[Any, Any, None], token: object, slots: set[object]) -> None:
         def finished(task: asyncio.Task[None]) -> None:

@@ -14,6 +14,9 @@ from gpuhold.rules.writes import Outcome, Verb, Write
 
 log = logging.getLogger(__name__)
 
+# Thousands of writes can be failing at once, and must not flood the API server.
+_LONGEST_PAUSE = 30.0
+
 
 class Writer:
     def __init__(
@@ -32,7 +35,7 @@ class Writer:
 
     async def deliver(self, write: Write, first_try_over: Callable[[], None] = lambda: None) -> None:
         """A write that got no answer can still land, so only an answer or a newer version releases its booking."""
-        backoff = Backoff()
+        backoff = Backoff(longest=_LONGEST_PAUSE)
         may_have_landed = False
         outcome = None
         while outcome is None and self._may_write():
@@ -41,7 +44,8 @@ class Writer:
                 outcome = Outcome.APPLIED
             except (KubeError, ValueError) as error:
                 outcome = _outcome_of(write, error)
-                if outcome is Outcome.REFUSED and may_have_landed:
+                # No newer version would end the tries of a create, and one that lands late takes no units.
+                if outcome is Outcome.REFUSED and may_have_landed and write.verb is not Verb.CREATE:
                     outcome = None
                 if outcome is not Outcome.STALE:
                     metrics.count_api_error(error)

@@ -142,5 +142,9 @@ def _cause(error: Exception) -> str:
 async def connect(kubeconfig: str | None, context: str | None = None, *, agent: str) -> AsyncIterator[Client]:
     credentials = await load_credentials(kubeconfig, context)
     headers = {"User-Agent": agent, "Accept": "application/json"}
-    async with aiohttp.ClientSession(headers=headers, cookie_jar=aiohttp.DummyCookieJar()) as session:
+    # Callers bound their own requests. With a limit here, writes that hang would keep the Lease from being renewed.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(
+        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+    ) as session:
         yield Client(session, credentials, (kubeconfig, context))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from contextlib import aclosing
 from typing import Protocol
 
@@ -20,6 +21,8 @@ WATCH_SECONDS = (20, 30)
 _SILENCE_MARGIN = 5
 # How soon a kind that is not served is asked for again.
 _DISCOVERY_SECONDS = 5
+# How long that answer stands while the server gives no other. A watch can be as late.
+_ABSENCE_SECONDS = 30
 
 
 class Header(Struct, rename="camel"):
@@ -66,18 +69,22 @@ class Reflector:
     async def run(self) -> None:
         backoff = Backoff()
         complaint = ""
+        absent_until = 0.0
         while True:
             try:
                 await (self._watch() if self._version else self._list())
                 backoff.reset()
-                complaint = ""
+                complaint, absent_until = "", 0.0
             except (KubeError, DecodeError) as error:
                 status = error.status if isinstance(error, ApiError) else None
                 if not self._version:
-                    self._sink.list_failed(served=status != 404)
                     if status == 404:
+                        self._sink.list_failed(served=False)
+                        absent_until = time.monotonic() + _ABSENCE_SECONDS
                         await asyncio.sleep(_DISCOVERY_SECONDS)
                         continue
+                    if status == 403 or time.monotonic() >= absent_until:
+                        self._sink.list_failed(served=True)
                 # 410: our version has been compacted away. 504: the server has not reached it, as after a restore.
                 if status in (404, 410, 504) or isinstance(error, DecodeError):
                     self._version = ""
