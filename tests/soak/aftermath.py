@@ -14,7 +14,7 @@ CALM = GRACE + timedelta(minutes=11)
 def check_aftermath(storm):
     storm.wait(CALM)
     assert not storm.world.bookings, "units are booked for ever"
-    _every_order_that_fits_is_bound(storm)
+    every_order_that_fits_is_bound(storm)
     # A new binder looks at everything, so whatever it does, the old one had missed.
     storm.restart()
     missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
@@ -22,21 +22,21 @@ def check_aftermath(storm):
 
     _repair_everything(storm)
     storm.wait(CALM)
-    _every_pod_that_can_start_has(storm)
+    every_pod_that_can_start_has(storm)
     for kind in ("Pod", "VirtualMachineInstance"):
         for found in storm.all(kind):
             storm.delete(kind, facts.key_of(found))
     storm.wait(CALM)
-    _every_set_is_on_one_node(storm)
+    every_set_is_on_one_node(storm)
 
     for claim in storm.all("GPUClaim"):
         storm.delete("GPUClaim", facts.key_of(claim))
     storm.wait(CALM)
     assert storm.all("GPUClaim") == storm.all("Workload") == [], "a deletion hangs"
-    _usage_has_no_gap_or_overlap(storm)
+    usage_has_no_gap_or_overlap(storm)
 
 
-def _every_order_that_fits_is_bound(storm):
+def every_order_that_fits_is_bound(storm):
     claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
     taken = facts.held(claims) + facts.raw(claims, storm.all("Pod"))
     namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
@@ -100,7 +100,7 @@ def _is_easy(storm, claim):
     return is_open and "nodeSelector" not in claim["spec"] and "deletionTimestamp" not in claim["metadata"]
 
 
-def _every_pod_that_can_start_has(storm):
+def every_pod_that_can_start_has(storm):
     for pod in storm.all("Pod"):
         claims = [storm.find("GPUClaim", key) for key in facts.named(pod)]
         plain = facts.consumer_uid(pod) == pod["metadata"]["uid"] and not pod["spec"].get("nodeSelector")
@@ -111,7 +111,7 @@ def _every_pod_that_can_start_has(storm):
             assert not unchanged, f"pod {facts.key_of(pod)} is still gated"
 
 
-def _every_set_is_on_one_node(storm):
+def every_set_is_on_one_node(storm):
     sets = []
     for machine in storm.all("VirtualMachine"):
         members = set(facts.named(machine))
@@ -129,7 +129,7 @@ def _every_set_is_on_one_node(storm):
             assert len({claim["status"]["nodeName"] for claim in claims}) <= 1, f"{members} are split"
 
 
-def _usage_has_no_gap_or_overlap(storm):
+def usage_has_no_gap_or_overlap(storm):
     records = defaultdict(dict)
     for record in storm.all("GPUUsageRecord"):
         records[record["spec"]["claimUID"]][int(record["metadata"]["name"].rpartition("-")[2])] = record["spec"]

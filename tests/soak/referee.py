@@ -72,7 +72,7 @@ class Referee:
                     assert facts.used(claims, spaces, key) <= limit, f"budget {name} is exceeded for {key}"
 
     def check(self):
-        self._released_pods_have_their_claims()
+        self.released_pods_have_their_claims()
         world = self._storm.world
         summary = _summary(world)
         inputs = [dict(table) for table in (world.bookings, *_tables(world))]
@@ -81,7 +81,7 @@ class Referee:
             self._inputs, self._rebuilt = inputs, _summary(_rebuild(world, self._storm.now))
         assert summary == self._rebuilt, "the ledger has drifted"
 
-    def _released_pods_have_their_claims(self):
+    def released_pods_have_their_claims(self):
         """A claim names one consumer, so this also shows that none has two."""
         storm = self._storm
         claims = storm.all("GPUClaim")
