@@ -1,4 +1,4 @@
-# One image for gpu-binder and gpu-node-agent. The base needs Python 3.11 or newer with venv.
+# One image for gpu-binder and gpu-node-agent. The base needs Python 3.11 or newer with venv, and libstdc++.
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
@@ -17,7 +17,10 @@ RUN python3 -m venv /opt/gpuhold \
 COPY README.md LICENSE ./
 COPY controller controller
 COPY plugins/module_utils/gpuhold_host plugins/module_utils/gpuhold_host
-RUN /opt/gpuhold/bin/pip install --no-deps . && /opt/gpuhold/bin/pip uninstall --yes pip setuptools
+# The import finds a base that lacks a library now, instead of on every node.
+RUN /opt/gpuhold/bin/pip install --no-deps . \
+ && /opt/gpuhold/bin/pip uninstall --yes pip setuptools \
+ && /opt/gpuhold/bin/python -c "import grpc, gpuhold.binder.main"
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title=gpuhold org.opencontainers.image.licenses=Apache-2.0

@@ -41,7 +41,7 @@ def base_filesystem() -> Path:
     if not archive.exists():
         print(f"Building a Debian base image (once) into {archive}", file=sys.stderr)
         partial = archive.with_suffix(".partial.tar")
-        options = ["--quiet", "--variant=essential", "--include=python3,python3-venv"]
+        options = ["--quiet", "--variant=essential", "--include=python3,python3-venv,libstdc++6"]
         subprocess.run(["unshare", "--mount", "mmdebstrap", *options, SUITE, partial], check=True)
         partial.rename(archive)
     return archive

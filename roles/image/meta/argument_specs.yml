@@ -20,7 +20,7 @@ argument_specs:
         choices: [auto, buildah, podman, docker]
         default: auto
       image_base:
-        description: A base image that has Python 3.11 or newer with venv. By default the Containerfile's.
+        description: A base image that has Python 3.11 or newer, venv and libstdc++. By default the Containerfile's.
         type: str
         default: ""
       image_wheelhouse:
