@@ -70,7 +70,7 @@ spec:
                   type: array
                   items: {type: string}
                 degraded:
-                  description: Resources that kubelet still offers with cards that are gone.
+                  description: Resources with cards that are gone although kubelet offered them.
                   type: array
                   items:
                     type: object
