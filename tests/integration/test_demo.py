@@ -43,14 +43,18 @@ def wait_for_text(process, text):
     process.wait_until(lambda: text in process.log.read_text(), f"it printed {text!r}", RUN_TIMEOUT)
 
 
-def test_the_demo_shows_the_inventory_the_catalog_the_claims_and_a_hold_that_outlasts_its_pod(start):
+def test_the_demo_shows_each_command_and_a_hold_that_outlasts_its_pod(start):
     demo = start("demo")
     assert demo.wait(RUN_TIMEOUT) == 0
     output = demo.log.read_text()
-    assert re.search(r"gpu-3 +8 x H100.* nvidia.com/gpu +8 +acme/notebook", output)
-    assert re.search(r"passthrough +nvidia.com/AD102GL_L40S +2 +1", output)
+    assert re.search(r"l40s +passthrough +8 +4 ", output)
+    assert "Claim render holds 3 units" in output
     assert len(re.findall(r"Bound +gpu-\d", output)) == 4
-    assert "globex/finetune waits (Capacity): " in output
+    assert re.search(r"Fix: +free 3 more of \S+ on gpu-1", output)
+    assert re.search(r"gpu-1 +Ready +\S+ +███· +3 +0 +0 +1 +0", output)
+    assert re.search(r"acme/render .* waits there", output)
+    assert "GPU-hours from" in output
+    assert re.search(r"acme/pod/notebook.*0 faults, 1 warning", output, re.S)
     first, again = re.findall(r"Running on gpu-\d with 3 x nvidia.com/AD102GL_L40S, held since \S+", output)
     assert first == again
     assert re.search(

@@ -1,17 +1,20 @@
 """The story that `make demo` tells: find the GPUs, publish them, hold some for two tenants, and use a hold."""
 
+import os
 import shlex
+import signal
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
-from lab import hosts, objects, tables, vms
+from lab import hosts, objects, vms
 from lab.ansible import SCRIPTS, Ansible
 from lab.api import Api, Object
 from lab.binaries import binaries_folder
@@ -19,19 +22,21 @@ from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.errors import LabError
 from lab.fleet import wait_refused
+from lab.plugin import Plugin
 from lab.ports import free_port
-from lab.process import tail
+from lab.process import isolated_environment, tail
 from lab.waiting import wait_for
 
 FLEET = {"gpu-1": hosts.l40s_host, "gpu-2": hosts.l40s_host, "gpu-3": hosts.h100_host, "gpu-4": hosts.a10_vgpu_host}
 # Tenant, claim, resource name, count. The last finds two L40S free in the fleet, and needs four on one node.
 ORDERS = (
-    ("acme", "train", hosts.NVIDIA_GPU, 6),
     ("acme", "render", hosts.L40S, 3),
+    ("acme", "train", hosts.NVIDIA_GPU, 6),
     ("globex", "desktop", hosts.A10_VGPU, 1),
     ("globex", "inference", hosts.L40S, 3),
     ("globex", "finetune", hosts.L40S, 4),
 )
+WIDEST = 100
 
 console = Console(highlight=False, markup=False)
 
@@ -68,14 +73,19 @@ def run(folder: Path, cleanup: ExitStack) -> Cluster:
 
     with _step("Start gpu-binder under its ServiceAccount"):
         binder = cleanup.enter_context(Binder(plane, "--gpu-raw-resource-names=forbidden", webhook_port=webhook_port))
-    with _step(f"Order {len(ORDERS)} claims"):
-        _order_claims(api)
+        wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
 
-    console.print(tables.inventory(api.list("GPUNode")))
-    console.print(tables.catalog(api.list("GPUClass")))
-    console.print(tables.claims(api.list("GPUClaim")))
+    _show(plane, "classes", "what the playbook found and published")
+    _order_claims(plane)
+    _show(plane, "claims -A", "held whether or not anything runs")
+    _show(plane, "explain finetune -n globex", "why it waits")
     console.print()
     _stop_and_come_back(api)
+    _show(plane, "nodes", "how full each node is")
+    _show(plane, "drain-preview gpu-1", "what a drain would do")
+    _show(plane, "usage", "for this month's invoices")
+    _show(plane, "doctor", "what needs attention")
+    _stop_renderer(api)
     console.print()
     return Cluster(plane, ansible, binder)
 
@@ -88,8 +98,8 @@ def stay_up(cluster: Cluster) -> None:
         f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
         f"export ANSIBLE_CONFIG={shlex.quote(cluster.ansible.env['ANSIBLE_CONFIG'])}",
         f'export PATH={shlex.quote(f"{binaries_folder()}:{SCRIPTS}")}:"$PATH"',
-        "kubectl get gpunodes,gpuclasses,gpuclaims --all-namespaces",
-        "kubectl delete gpuclaim render --namespace acme   # finetune gets its GPUs",
+        "kubectl gpu nodes",
+        "kubectl gpu release render -n acme                # finetune gets its GPUs",
         "ansible-playbook gpuhold.k8s.site                 # changes nothing",
     ):
         console.print(f"  {command}", soft_wrap=True)
@@ -101,12 +111,30 @@ def stay_up(cluster: Cluster) -> None:
         time.sleep(1)
 
 
-def _order_claims(api: Api) -> None:
+def _show(plane: ControlPlane, command: str, comment: str) -> None:
+    """Print what a terminal would show. The plugin runs in this process, which saves a second each time."""
+    console.print(Text.assemble("\n", (f"$ kubectl gpu {command}", "bold cyan"), (f"   # {comment}", "dim")))
+    terminal = {"FORCE_COLOR": "1", "COLUMNS": str(min(console.width, WIDEST))}
+    with patch.dict(os.environ, isolated_environment(plane.folder) | terminal, clear=True):
+        result = Plugin(plane.kubeconfig)(command)
+    console.print(Text.from_ansi((result.out + result.err).rstrip()), soft_wrap=True)
+    if result.status == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
+    if result.status:
+        raise LabError(f"kubectl gpu {command} exited with status {result.status}.")
+
+
+def _order_claims(plane: ControlPlane) -> None:
+    api = plane.api
     classes = {objects.resource_name(each): each["metadata"]["name"] for each in api.list("GPUClass")}
-    for tenant, name, resource, count in ORDERS:
-        api.create(objects.gpu_claim(name, classes[resource], count, namespace=tenant, wait=True))
-        api.wait_for("GPUClaim", name, _decided, tenant)
-    wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
+    (tenant, name, resource, count), *others = ORDERS
+    _show(plane, f"claim {name} --class {classes[resource]} --count {count} -n {tenant}", "hold GPUs")
+    console.print()
+    with _step(f"Order {len(others)} more claims"):
+        for tenant, name, resource, count in others:
+            api.create(objects.gpu_claim(name, classes[resource], count, namespace=tenant, wait=True))
+            api.wait_for("GPUClaim", name, _decided, tenant)
+        wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
 
 
 def _stop_and_come_back(api: Api) -> None:
@@ -130,7 +158,6 @@ def _stop_and_come_back(api: Api) -> None:
     with _step("acme starts the pod again"):
         ran = _start_renderer(api)
     _detail(ran)
-    _stop_renderer(api)
 
 
 def _start_renderer(api: Api) -> str:
@@ -148,7 +175,8 @@ def _stop_renderer(api: Api) -> str:
 
 
 def _detail(text: str) -> None:
-    console.print(Padding(Text(text, "dim"), (0, 0, 0, 4), expand=False))
+    for line in textwrap.wrap(text, min(console.width, WIDEST) - 4):
+        console.print(f"    {line}", style="dim")
 
 
 def _decided(claim: Object) -> bool:
