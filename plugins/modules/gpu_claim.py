@@ -88,7 +88,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 phase:
-  description: V(Pending), V(Bound), V(Attached) or V(Lost). Null when there is no claim.
+  description: V(Pending), V(Bound), V(Attached) or V(Lost). Null when there is no claim, or the task deleted it.
   returned: always
   type: str
   sample: Bound
