@@ -23,12 +23,13 @@ async def sweep_records(client: Client, retention: timedelta, clock: Callable[[]
     """Records are listed, not watched: there can be a great many, and nothing else needs them."""
     # Each sweep reads them all, so it runs seldom and never while a new leader is catching up.
     interval = min(max(retention.total_seconds() / 2, 1), 3600)
+    await asyncio.sleep(min(interval, 300))
     while True:
-        await asyncio.sleep(interval)
         try:
             await _sweep(client, clock() - retention)
         except KubeError as error:
             log.warning("cannot delete old usage records", extra={"error": str(error)})
+        await asyncio.sleep(interval)
 
 
 async def _sweep(client: Client, cutoff: datetime) -> None:
