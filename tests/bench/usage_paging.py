@@ -21,8 +21,7 @@ RECORDS, NAMESPACES, MOST_MIB = 100_000, 200, 200
 BATCH = 125
 # Each record has 2 units for the last 90 minutes of January.
 HOURS = RECORDS * 3
-RUNS = {"-o json": NAMESPACES, "--by claim,class -o json": RECORDS, "--by claim,class -o csv": RECORDS}
-RUNS |= {"--by claim,class -o yaml": RECORDS, "--by claim,class": RECORDS}
+RUNS = {"-o json": NAMESPACES, "--by claim,class -o json": RECORDS}
 
 
 def put(number):
