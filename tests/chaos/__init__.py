@@ -1,0 +1,1 @@
+"""Two real replicas on a real control plane, under churn and faults. See docs/safety.md."""
