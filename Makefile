@@ -44,7 +44,7 @@ bench: setup ## Measure speed and memory; pass options in ARGS
 chaos: setup ## Break things at random and check every promise; pass options in ARGS
 	@PYTHONPATH=tests exec python -m chaos $(ARGS)
 
-soak: setup ## Run under load for long and watch for growth; pass options in ARGS
+soak: setup ## Drive the rules through a million seeded steps with faults; pass options in ARGS
 	@PYTHONPATH=tests exec python -m soak $(ARGS)
 
 lint: setup ## Check style, types, layers and the Ansible content

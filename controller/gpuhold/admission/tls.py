@@ -17,8 +17,9 @@ from msgspec.json import decode
 
 from gpuhold.admission.certificates import Identity, kept_current
 from gpuhold.admission.review import Json
-from gpuhold.api.kinds import Kind
+from gpuhold.api.kinds import WEBHOOKS, Kind
 from gpuhold.api.meta import short_hash
+from gpuhold.api.names import WEBHOOKS_NAME
 from gpuhold.cluster.view import utc_now
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
@@ -29,11 +30,7 @@ from gpuhold.kube.tasks import race
 log = logging.getLogger(__name__)
 
 SECRET_NAME = "gpu-binder-webhook-tls"
-CONFIGURATION_NAME = "gpuhold"
 _SECRET = Kind("Secret", "v1", "secrets")
-_CONFIGURATION = Kind(
-    "MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"
-)
 # In the order of Identity's fields.
 _KEYS = ("tls.crt", "tls.key", "ca.crt")
 
@@ -68,7 +65,7 @@ class CertificateKeeper:
         self._trusted = (b"", 0.0)
 
     async def run(self) -> None:
-        watched = ((_SECRET.path(self._namespace), SECRET_NAME), (_CONFIGURATION.path(), CONFIGURATION_NAME))
+        watched = ((_SECRET.path(self._namespace), SECRET_NAME), (WEBHOOKS.path(), WEBHOOKS_NAME))
         reflectors = (
             Reflector(self._client, path, {"fieldSelector": f"metadata.name={name}"}, self._bell)
             for path, name in watched
@@ -96,10 +93,10 @@ class CertificateKeeper:
     async def _reconcile(self) -> float:
         """Returns how soon to look again, news or not."""
         # In this order, a bundle that was renewed between the two reads makes our write of the older one conflict.
-        configuration = await self._find(_CONFIGURATION.path(name=CONFIGURATION_NAME))
+        configuration = await self._find(WEBHOOKS.path(name=WEBHOOKS_NAME))
         if not configuration or not configuration.get("webhooks"):
             log.warning(
-                f"there is no {_CONFIGURATION.name} {CONFIGURATION_NAME}. Run 'ansible-playbook gpuhold.k8s.install', "
+                f"there is no {WEBHOOKS.name} {WEBHOOKS_NAME}. Run 'ansible-playbook gpuhold.k8s.install', "
                 "in external mode with binder_webhook_url, or pass --webhook-bind-address=0."
             )
             return _RECHECK_SECONDS
@@ -142,7 +139,7 @@ class CertificateKeeper:
             webhook["clientConfig"]["caBundle"] = b64encode(bundle).decode()
         guard = {"resourceVersion": configuration["metadata"]["resourceVersion"]}
         patch = {"metadata": guard, "webhooks": configuration["webhooks"]}
-        await self._client.request("PATCH", _CONFIGURATION.path(name=CONFIGURATION_NAME), patch)
+        await self._client.request("PATCH", WEBHOOKS.path(name=WEBHOOKS_NAME), patch)
         log.info("published the webhooks' CA bundle")
 
     def _serve(self, identity: Identity, hosts: set[str]) -> float:

@@ -37,6 +37,7 @@ VOLUME_CLAIM = Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
 EVENT = Kind("Event", "v1", "events")
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
+WEBHOOKS = Kind("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
 
 VMI = Kind("VirtualMachineInstance", "kubevirt.io/v1", "virtualmachineinstances")
 VM = Kind("VirtualMachine", "kubevirt.io/v1", "virtualmachines")

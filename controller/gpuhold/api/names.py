@@ -25,6 +25,8 @@ CONTROLLER_UID_ANNOTATION = f"{GROUP}/controller-uid"
 
 # As the Ansible role labels what it installs. Uninstalling finds objects by them.
 OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of": "gpuhold"}
+LEASE_NAME = "gpu-binder"
+WEBHOOKS_NAME = "gpuhold"
 SETTINGS_NAME = "cluster"
 SETTINGS_COPY_NAME = "cozystack-gpu-settings"
 MONITOR_NAME = "gpu-claims"

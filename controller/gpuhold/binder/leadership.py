@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import replace
 
+from gpuhold.api.names import LEASE_NAME
 from gpuhold.binder import metrics
 from gpuhold.binder.fence import begin_term, is_superseded
 from gpuhold.binder.loop import Loop
@@ -18,8 +19,6 @@ from gpuhold.kube.lease import Lease
 from gpuhold.kube.tasks import race
 
 log = logging.getLogger(__name__)
-
-LEASE_NAME = "gpu-binder"
 
 
 async def take_part(client: Client, view: View, options: Options) -> None:

@@ -9,7 +9,6 @@ from msgspec import field
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
-from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Metadata, Wire
 from gpuhold.cli.findings import Finding, Level
 from gpuhold.cli.output import some
@@ -20,10 +19,6 @@ from gpuhold.kube.lease import RENEW_DEADLINE
 from gpuhold.rules.policy import Policy
 
 _OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
-_BINDER = "gpu-binder"
-_CONFIGURATION = Kind(
-    "MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"
-)
 _WEBHOOKS = frozenset(f"{name}.{names.GROUP}" for name in ("claims", "pods", "vmis"))
 # The binder renews much earlier, so a certificate that gets this close is not being renewed.
 _EXPIRES_SOON = timedelta(days=30)
@@ -68,10 +63,10 @@ async def crds(session: Session) -> Finding:
 async def leader(session: Session, namespace: str | None, *, has_led: bool) -> Finding:
     """Waits to see a renewal, since our clock may differ from the binder's."""
     leases = await _leases(session, namespace or "")
-    look = f"read its log: kubectl logs -n {_namespace(leases, namespace)} deployment/{_BINDER}"
+    look = f"read its log: kubectl logs -n {_namespace(leases, namespace)} deployment/gpu-binder"
     if not leases and has_led:
         fix = f"unless the binder runs with --leader-elect=false, check --binder-namespace and {look}"
-        return Finding("leader", Level.WARNING, f"there is no Lease {_BINDER}", fix)
+        return Finding("leader", Level.WARNING, f"there is no Lease {names.LEASE_NAME}", fix)
     deadline = time.monotonic() + RENEW_DEADLINE
     while any(each.spec.holder_identity for each in leases) and time.monotonic() < deadline:
         await asyncio.sleep(0.25)
@@ -82,7 +77,7 @@ async def leader(session: Session, namespace: str | None, *, has_led: bool) -> F
 
 
 async def webhooks(session: Session) -> list[Finding]:
-    found = [decode(raw, type=_Configuration) for raw in await session.named(_CONFIGURATION, "gpuhold")]
+    found = [decode(raw, type=_Configuration) for raw in await session.named(kinds.WEBHOOKS, names.WEBHOOKS_NAME)]
     ours = [hook for configuration in found for hook in configuration.webhooks if hook.name in _WEBHOOKS]
     if missing := _WEBHOOKS - {hook.name for hook in ours}:
         message = f"not registered, so pods and VMs cannot use claims: {some(missing)}"
@@ -127,7 +122,7 @@ async def _reachability(session: Session) -> Finding:
 
 
 async def _leases(session: Session, namespace: str) -> list[_Lease]:
-    return [decode(raw, type=_Lease) for raw in await session.named(kinds.LEASE, _BINDER, namespace)]
+    return [decode(raw, type=_Lease) for raw in await session.named(kinds.LEASE, names.LEASE_NAME, namespace)]
 
 
 def _namespace(leases: list[_Lease], given: str | None) -> str:
