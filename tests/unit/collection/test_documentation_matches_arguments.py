@@ -1,3 +1,5 @@
+"""ansible-test's validate-modules cannot run offline, so this checks the same promise."""
+
 import importlib
 from pathlib import Path
 
@@ -23,7 +25,7 @@ def essentials(options):
         name: (
             option.get("type", "str"),
             option.get("required", False),
-            *(option.get(key) for key in ("default", "choices", "elements")),
+            *(option.get(key) for key in ("default", "choices", "elements", "aliases")),
             essentials(option.get("options") or option.get("suboptions") or {}),
         )
         for name, option in options.items()
@@ -50,7 +52,10 @@ def test_a_module_documents_exactly_its_arguments_and_supports_check_mode(name, 
         documented |= yaml.safe_load(ModuleDocFragment.DOCUMENTATION)["options"]
     assert essentials(documented) == essentials(arguments)
     assert supports_check_mode
-    assert yaml.safe_load(module.EXAMPLES)
+    assert yaml.safe_load(module.DOCUMENTATION)["module"] == name
+    assert all(option["description"] for option in documented.values())
+    assert any(f"gpuhold.k8s.{name}" in task for task in yaml.safe_load(module.EXAMPLES))
+    assert yaml.safe_load(module.RETURN)
 
 
 def test_the_action_group_has_every_module_that_takes_a_kubeconfig():
