@@ -1,6 +1,7 @@
 """Wires gpu-binder together."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse_options(arguments)
     log_as_json()
+    # Each full collection would stop the loop to walk the imported modules, which outweigh a large cluster.
+    gc.freeze()
     try:
         asyncio.run(_run_until_stopped(options))
     except (KubeError, ListenError) as error:

@@ -32,7 +32,9 @@ class Feed:
 
     def listed(self, raw: bytes) -> None:
         if found := self._decode(raw):
-            self._listed[found.key] = found
+            # A second list would otherwise hold the whole cluster in memory twice.
+            known = self._table.get(found.key)
+            self._listed[found.key] = known if known == found else found
 
     def list_finished(self) -> None:
         now = self._clock()

@@ -1,0 +1,73 @@
+"""Fills a cluster by copying real objects straight into etcd, which is many times faster than creating them.
+
+Only what a measurement finds in place is made this way. Whatever is timed goes through the API server.
+"""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from itertools import islice
+from uuid import uuid4
+
+import urllib3
+from msgspec.json import encode
+
+from lab.api import Object
+from lab.control_plane import ControlPlane
+from lab.errors import LabError
+from lab.waiting import wait_for
+
+_FOLDERS = {
+    "Node": "minions",
+    "Pod": "pods",
+    "Event": "events",
+    "ResourceClaim": "resourceclaims",
+    "GPUClaim": "gpu.cozystack.io/gpuclaims",
+    "GPUNode": "gpu.cozystack.io/gpunodes",
+}
+_PUTS_PER_TRANSACTION = 100
+
+
+def copy(model: Object, name: str, namespace: str = "", **status: object) -> Object:
+    metadata = model["metadata"] | {"name": name, "uid": str(uuid4())} | ({"namespace": namespace} if namespace else {})
+    del metadata["resourceVersion"]
+    return model | {"metadata": metadata, "status": model["status"] | status}
+
+
+def store(plane: ControlPlane, kind: str, copies: Iterable[Object]) -> None:
+    remaining = iter(copies)
+    while batch := list(islice(remaining, _PUTS_PER_TRANSACTION)):
+        puts = [{"requestPut": {"key": _key(kind, each), "value": _base64(encode(each))}} for each in batch]
+        _etcd(plane, "txn", {"success": puts})
+        # Keeps the API server's cache in step. If it fell far behind, it would drop its watchers.
+        _wait_for_cache(plane, kind, batch[-1])
+
+
+def wipe(plane: ControlPlane, *kinds: str) -> None:
+    for kind in kinds:
+        folder = f"/registry/{_FOLDERS[kind]}"
+        _etcd(
+            plane, "deleterange", {"key": _base64(f"{folder}/".encode()), "range_end": _base64(f"{folder}0".encode())}
+        )
+        path = plane.api.path(kind, namespace="")
+        wait_for(lambda path=path: not plane.api.request("GET", path, limit="1")["items"], f"the last {kind} to go")
+
+
+def _wait_for_cache(plane: ControlPlane, kind: str, last: Object) -> None:
+    name, namespace = last["metadata"]["name"], last["metadata"].get("namespace")
+    version = plane.api.get(kind, name, namespace)["metadata"]["resourceVersion"]
+    plane.api.request("GET", plane.api.path(kind, name, namespace), resourceVersion=version)
+
+
+def _key(kind: str, found: Object) -> str:
+    parts = ["/registry", _FOLDERS[kind], found["metadata"].get("namespace"), found["metadata"]["name"]]
+    return _base64("/".join(filter(None, parts)).encode())
+
+
+def _base64(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def _etcd(plane: ControlPlane, call: str, body: Object) -> None:
+    reply = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/{call}", body=encode(body), timeout=120, retries=False)
+    if reply.status != 200:
+        raise LabError(f"etcd refused {call}: {reply.data.decode()}")

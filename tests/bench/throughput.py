@@ -1,0 +1,82 @@
+"""Requests that are all there beforehand, timed from the first placement to the last that a watch sees."""
+
+import asyncio
+from collections import Counter
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from bench.installation import Installation, Size, is_bound, order
+from bench.meters import cpu_seconds, peak_mib
+from bench.models import GPUS_PER_NODE, node_name
+from bench.wire import Arrivals, Call, connect, create_all, watching
+from gpuhold.api.claims import ClaimStatus
+from gpuhold.api.names import CLAIM_FINALIZER
+from gpuhold.rules import status
+from lab.binder import NAMESPACE, SERVICE_ACCOUNT, USER
+from lab.control_plane import ControlPlane
+from lab.objects import RESOURCE
+from lab.process import Process
+
+
+class Round(NamedTuple):
+    per_second: float
+    # CPU for each placement. The bare loop runs inside the benchmark, so it has no figures of its own.
+    apiserver_ms: float
+    etcd_ms: float
+    own_ms: float = 0
+    peak_mib: float = 0
+
+
+async def time_placements(plane: ControlPlane, placed: Arrivals, count: int, *placer: Process) -> Round:
+    processes = (plane.apiserver, plane.etcd, *placer)
+    await placed.count(1)
+    before = [cpu_seconds(each) for each in processes]
+    await placed.count(count)
+    costs = [1000 * (cpu_seconds(each) - start) / count for each, start in zip(processes, before, strict=True)]
+    seconds = max(placed.times.values()) - min(placed.times.values())
+    return Round((count - 1) / seconds, *costs, *map(peak_mib, placer))
+
+
+def binder_round(lab: Installation, nodes: int, claims: int) -> Round:
+    async def bind() -> Round:
+        async with watching(lab.plane, "GPUClaim", is_bound) as bound:
+            with lab.running(settled=False) as binder:
+                return await time_placements(lab.plane, bound, claims, binder)
+
+    _admit(lab, nodes, claims)
+    result = asyncio.run(bind())
+    held = Counter(claim["status"]["nodeName"] for claim in lab.api.list("GPUClaim"))
+    assert max(held.values()) <= GPUS_PER_NODE, "a node has promised more GPUs than it has"
+    return result
+
+
+def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
+    """The binder's writes, under its identity and term, worked out beforehand. It has no watch of its own."""
+
+    async def write(calls: list[Call]) -> Round:
+        token = lab.plane.token(NAMESPACE, SERVICE_ACCOUNT)
+        async with watching(lab.plane, "GPUClaim", is_bound) as bound, connect(lab.plane, token=token) as wire:
+            return (await asyncio.gather(time_placements(lab.plane, bound, claims), wire.send_all(calls)))[0]
+
+    _admit(lab, nodes, claims)
+    term, now = lab.api.get("GPUSettings", "cluster")["spec"]["term"], datetime.now(UTC)
+    calls = []
+    for number, claim in enumerate(lab.api.list("GPUClaim")):
+        metadata = claim["metadata"]
+        placed = status.placed(ClaimStatus(), node_name(number // GPUS_PER_NODE), RESOURCE, now)
+        body = {
+            "metadata": {"resourceVersion": metadata["resourceVersion"]},
+            "status": status.explained(placed, None, now),
+        }
+        path = lab.api.path("GPUClaim", metadata["name"], metadata["namespace"])
+        calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", body))
+    return asyncio.run(write(calls))
+
+
+def _admit(lab: Installation, nodes: int, claims: int) -> None:
+    """With the finalizer that the webhook adds. It is down with the binder, and is not asked about that user."""
+    lab.fill(Size(nodes))
+    orders = [order(number) for number in range(claims)]
+    for each in orders:
+        each["metadata"]["finalizers"] = [CLAIM_FINALIZER]
+    create_all(lab.plane, orders, USER)
