@@ -5,13 +5,14 @@ Only what a measurement finds in place is made this way. Whatever is timed goes 
 
 from base64 import b64encode
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from uuid import uuid4
 
 import urllib3
 from msgspec.json import encode
 
-from lab.api import Object
+from lab.api import ApiError, Object
 from lab.control_plane import ControlPlane
 from lab.errors import LabError
 from lab.waiting import wait_for
@@ -25,6 +26,8 @@ _FOLDERS = {
     "GPUNode": "gpu.cozystack.io/gpunodes",
 }
 _PUTS_PER_TRANSACTION = 100
+# Then the API server's cache catches up. If it fell far behind, it would drop its watchers.
+_WAVE = 1000
 
 
 def copy(model: Object, name: str, namespace: str = "", **status: object) -> Object:
@@ -35,11 +38,11 @@ def copy(model: Object, name: str, namespace: str = "", **status: object) -> Obj
 
 def store(plane: ControlPlane, kind: str, copies: Iterable[Object]) -> None:
     remaining = iter(copies)
-    while batch := list(islice(remaining, _PUTS_PER_TRANSACTION)):
-        puts = [{"requestPut": {"key": _key(kind, each), "value": _base64(encode(each))}} for each in batch]
-        _etcd(plane, "txn", {"success": puts})
-        # Keeps the API server's cache in step. If it fell far behind, it would drop its watchers.
-        _wait_for_cache(plane, kind, batch[-1])
+    while wave := list(islice(remaining, _WAVE)):
+        puts = [{"requestPut": {"key": _key(kind, each), "value": _base64(encode(each))}} for each in wave]
+        for first in range(0, len(puts), _PUTS_PER_TRANSACTION):
+            _etcd(plane, "txn", {"success": puts[first : first + _PUTS_PER_TRANSACTION]})
+        wait_for(partial(_is_cached, plane, kind, wave[-1]), f"the API server to see each {kind}")
 
 
 def wipe(plane: ControlPlane, *kinds: str) -> None:
@@ -52,10 +55,14 @@ def wipe(plane: ControlPlane, *kinds: str) -> None:
         wait_for(lambda path=path: not plane.api.request("GET", path, limit="1")["items"], f"the last {kind} to go")
 
 
-def _wait_for_cache(plane: ControlPlane, kind: str, last: Object) -> None:
-    name, namespace = last["metadata"]["name"], last["metadata"].get("namespace")
-    version = plane.api.get(kind, name, namespace)["metadata"]["resourceVersion"]
-    plane.api.request("GET", plane.api.path(kind, name, namespace), resourceVersion=version)
+def _is_cached(plane: ControlPlane, kind: str, found: Object) -> bool:
+    path = plane.api.path(kind, found["metadata"]["name"], found["metadata"].get("namespace"))
+    try:
+        return bool(plane.api.request("GET", path, resourceVersion="0"))
+    except ApiError as error:
+        if error.status == 404:
+            return False
+        raise
 
 
 def _key(kind: str, found: Object) -> str:
