@@ -66,7 +66,8 @@ def preview(world: World, node_names: Sequence[str], now: datetime) -> dict[str,
 
 
 def _is_evicted(pod: Pod) -> bool:
-    return not pod.finished and not (pod.controller and pod.controller.kind == "DaemonSet")
+    """As in kubectl drain. A static pod's mirror is controlled by its Node."""
+    return not pod.finished and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node"))
 
 
 def _consumer(store: Store, pod: Pod, gpus: set[str]) -> dict[str, Any]:

@@ -2,6 +2,8 @@ import copy
 import random
 from collections import Counter
 
+import pytest
+
 from gpuhold.cli.drain import preview
 from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
 from lab.paper_cluster import PaperCluster
@@ -106,9 +108,10 @@ def test_a_gated_pod_that_the_binder_has_yet_to_see_takes_its_units_first():
     assert (fate["outcome"], fate["reason"]) == ("waits", "Cordoned")
 
 
-def test_a_daemon_sets_pod_is_not_evicted():
+@pytest.mark.parametrize("owner", ["DaemonSet", "Node"])
+def test_a_daemon_sets_pod_or_a_static_pod_is_not_evicted(owner):
     agent = pod("agent", {RESOURCE: 1}, nodeName="a")
-    agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "agent", "controller": True}]
+    agent["metadata"]["ownerReferences"] = [{"kind": owner, "name": "agent", "controller": True}]
     cluster = PaperCluster(*KINDS)
     cluster.add(node("a", 2), gpu_class("big"), agent, pod("raw", {RESOURCE: 1}, nodeName="a"))
     assert [each["name"] for each in preview(listed_afresh(cluster), ["a"], cluster.now)["consumers"]] == ["pod/raw"]
