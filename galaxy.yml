@@ -15,7 +15,6 @@ build_ignore:
   - ".*"
   - "*/.*"
   - "*__pycache__"
-  - "*.kubeconfig"
   - "*kubeconfig"
   - "*.tar.gz"
   - dist

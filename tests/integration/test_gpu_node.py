@@ -184,9 +184,9 @@ def test_losses_are_written_and_cleared_beside_the_binders_fields(api, client, h
 
 def test_losing_the_race_to_create_is_fine(control_plane, api, client, host):
     class Overtaken(ApiClient):
-        def create(self, path, body, query=None):
+        def create(self, path, body):
             client.create(path, body)
-            return super().create(path, body, query)
+            return super().create(path, body)
 
     push(Overtaken(str(control_plane.kubeconfig)), host)
     assert api.get("GPUNode", host.name)["status"]["resourceNames"] == [L40S]

@@ -71,11 +71,11 @@ class ApiClient:
             if not page_query["continue"]:
                 return
 
-    def create(self, path: str, body: Json, query: Mapping[str, str] | None = None) -> Json:
-        return self.request("POST", path, body, query)
+    def create(self, path: str, body: Json) -> Json:
+        return self.request("POST", path, body)
 
-    def merge_patch(self, path: str, body: Json, query: Mapping[str, str] | None = None) -> Json:
-        return self.request("PATCH", path, body, query, "application/merge-patch+json")
+    def merge_patch(self, path: str, body: Json) -> Json:
+        return self.request("PATCH", path, body, content_type="application/merge-patch+json")
 
     def delete(self, path: str, query: Mapping[str, str] | None = None) -> bool:
         """Return whether there was something to delete."""

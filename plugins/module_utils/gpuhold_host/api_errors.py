@@ -18,10 +18,9 @@ class ClusterError(Exception):
 class ApiError(ClusterError):
     """The API server answered, with a refusal."""
 
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-        self.reason = reason
 
 
 class KindNotServedError(ApiError):
@@ -35,16 +34,16 @@ def refusal(server: str, path: str, status: int, body: bytes) -> ApiError:
         reply = None
     if not isinstance(reply, dict):
         reply = {}
-    said, reason = reply.get("message") or f"HTTP {status}", reply.get("reason", "")
+    said = reply.get("message") or f"HTTP {status}"
     if status == 401:
         message = f"The API server at {server} rejected the credentials. Renew them, or use another kubeconfig."
     elif status == 403 and not _ADMISSION_DENIAL.search(said):
         message = f"The API server at {server} refused: {said}. Use credentials that are allowed to do this."
     elif status == 404 and not (reply.get("details") or {}).get("name"):
-        return KindNotServedError(status, _not_served(server, path), reason)
+        return KindNotServedError(status, _not_served(server, path))
     else:
         message = f"The API server at {server} answered: {said}"
-    return ApiError(status, message, reason)
+    return ApiError(status, message)
 
 
 def _not_served(server: str, path: str) -> str:

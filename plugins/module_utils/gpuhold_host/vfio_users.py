@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from .inventory import describe
-from .kubelet import KNOWN_SOCKETS, KubeletError, KubeletView, read_kubelet
+from .inventory import gather
+from .kubelet import KNOWN_SOCKETS
 from .pci import Bus, Function, Gpu
 from .sysfs import link_name, list_names, read_table, read_text
 
@@ -54,12 +54,7 @@ class Users:
         """None on a host that has no kubelet."""
         if not self._ask_kubelet or not (self._socket or any(map(os.path.exists, KNOWN_SOCKETS))):
             return None
-        view: KubeletView | KubeletError
-        try:
-            view = read_kubelet(self._socket)
-        except KubeletError as error:
-            view = error
-        return describe(self._bus.sysfs, self._procfs, view).facts
+        return gather(self._bus.sysfs, self._procfs, self._socket).facts
 
     def _pods(self, gpu: Gpu) -> set[str]:
         resources = (self._facts or {}).get("plugin_resources") or []

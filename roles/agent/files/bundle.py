@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 COLLECTION = Path(__file__).resolve().parents[3]
-CODE = ("controller/gpuhold/**/*.py", "plugins/module_utils/gpuhold_host/*.py", "pyproject.toml", "galaxy.yml")
+CODE = ("controller/gpuhold/**/*.py", "plugins/module_utils/gpuhold_host/*.py", "pyproject.toml")
 
 
 def main() -> None:
