@@ -78,7 +78,10 @@ def _items(text: str) -> list[yaml.Node]:
     try:
         # JSON is YAML, but for its tabs. Nodes, unlike dicts, still show a repeated key.
         root = yaml.compose(text.replace("\t", " "), Loader=_ShallowLoader)
-    except yaml.YAMLError as error:
+    except InvalidReferenceError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        # The scanner hands escapes and version numbers to chr() and int() unchecked.
         problem = getattr(error, "problem", None) or "unreadable text"
         raise InvalidReferenceError(f"it is neither JSON nor YAML ({problem}); {_EXAMPLE}") from None
     if root is None:
