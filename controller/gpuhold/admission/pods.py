@@ -27,8 +27,7 @@ def admit_pod(store: Store, policy: Policy, request: Request) -> Admitted:
 
 
 def _is_virt_controller(store: Store, username: str) -> bool:
-    """A cluster has one KubeVirt. A later object, in a tenant's namespace say, makes nobody its controller."""
-    installed = min(store.kubevirts.values(), key=lambda each: (each.created, each.version), default=None)
+    installed = store.kubevirt
     return installed is not None and username == f"system:serviceaccount:{installed.namespace}:{_VIRT_CONTROLLER}"
 
 

@@ -6,7 +6,7 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
-from gpuhold.api.names import Phase
+from gpuhold.api.names import Phase, Reason
 
 
 class Attachment(Wire, frozen=True):
@@ -90,6 +90,9 @@ class Claim(Object, kw_only=True, frozen=True):
     @property
     def waiting(self) -> Condition | None:
         return find_condition(self.status.conditions, names.WAITING)
+
+    def waits_for(self, reason: Reason) -> bool:
+        return (waiting := self.waiting) is not None and waiting.reason == reason
 
 
 class _Spec(Wire, frozen=True):

@@ -137,7 +137,9 @@ class Losses:
         for claim in claims:
             gpu_class = self._store.classes.get(claim.class_name)
             if gpu_class and not tolerates(gpu_class.spec.tolerations, node.taints):
-                since[claim.key, Trouble.TAINTED] = history.unsuited_since.get((claim.key, Trouble.TAINTED), now)
+                # After a restart, the claim still says that it has felt the taint.
+                start = now - self._grace if claim.waits_for(Reason.CORDONED) and not node.cordoned else now
+                since[claim.key, Trouble.TAINTED] = history.unsuited_since.get((claim.key, Trouble.TAINTED), start)
             selectors = (claim.node_selector, gpu_class.spec.node_selector if gpu_class else {})
             if not all(matches(selector, node.labels) for selector in selectors):
                 since[claim.key, _GONE] = history.unsuited_since.get((claim.key, _GONE), now)
@@ -194,7 +196,7 @@ def _served_before_we_looked(node: Node, resource: str, served: int, held: int, 
     """A binder that starts in the middle of a dip gives it a whole grace period."""
     if served < held:
         return held + raw
-    if any(claim.waiting and claim.waiting.reason == Reason.DISPLACED for claim in claims):
+    if any(claim.waits_for(Reason.DISPLACED) for claim in claims):
         return served
     # Capacity includes the unhealthy devices.
     return max(served, min(held + raw, node.capacity.get(resource, 0)))

@@ -9,8 +9,8 @@ from gpuhold.api.claims import Claim, Rejection
 from gpuhold.api.names import Reason
 from gpuhold.api.nodes import Node
 from gpuhold.api.pods import Consumer, Pod
-from gpuhold.rules.decision import Decision, Stage, Turn
-from gpuhold.rules.holds import is_cordoned
+from gpuhold.rules.decision import Decision, Stage, Trouble, Turn
+from gpuhold.rules.holds import is_cordoned, was_displaced
 from gpuhold.rules.placement import describe_need, rejected_nodes, room_gates
 from gpuhold.rules.pod_fit import is_usable, is_wanted
 from gpuhold.rules.status import whole_seconds
@@ -42,9 +42,13 @@ def _recover(decision: Decision, consumer: Consumer, pod: Pod, claims: list[Clai
     since = store.unschedulable_since.get(pod.uid)
     if not node.cordoned:
         # A node that is down or short for a moment has the grace period, not the scheduler's patience.
-        if since is None or not node.ready or any(_is_short(store, claim) for claim in claims):
+        if since is None or not node.ready:
             return
-        if since + PATIENCE > now:
+        if any(_is_short(store, claim) for claim in claims):
+            decision.wake(now + PATIENCE)  # A shortage can also end because other claims leave.
+            return
+        # The claims remember across a restart that the patience has run out.
+        if since + PATIENCE > now and not any(claim.waits_for(Reason.NODE_REJECTED) for claim in claims):
             decision.wake(since + PATIENCE)
             return
 
@@ -62,13 +66,18 @@ def _recover(decision: Decision, consumer: Consumer, pod: Pod, claims: list[Clai
                 decision.set_status(claim, replace(claim.status, rejected_nodes=rejections), "rejected node")
         return
 
-    refusal = is_cordoned(claims) if node.cordoned else _rejected(claims, free)
+    if node.cordoned:
+        refusal = is_cordoned(claims)
+    elif any(decision.troubles.get(claim.key) is Trouble.DISPLACED for claim in claims):
+        refusal = was_displaced(claims)
+    else:
+        refusal = _rejected(claims, free)
     decision.wait(claims, refusal._replace(gates=room_gates(claims) if free else ()), Turn.of(Stage.MOVE, consumer))
     decision.notices.append(Notice(consumer, refusal.reason.value, f"claim {claims[0].name}: {refusal.message}"))
 
 
 def _is_short(store: Store, claim: Claim) -> bool:
-    return store.served(claim.node, claim.resource) < claim.count
+    return store.served(claim.node, claim.resource) < store.ledger.account(claim.node, claim.resource).held
 
 
 def _fits_elsewhere(decision: Decision, pod: Pod, claims: list[Claim], pinned: Node) -> bool:

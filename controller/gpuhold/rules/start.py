@@ -109,8 +109,9 @@ class _Start:
         admitted = decision.admit(orders)
         if len(admitted) == len(orders):
             return True
+        passed = {claim.key for claim in admitted}
         for claim in orders:
-            if claim not in admitted and (refusal := decision.waiting[claim.key]):
+            if claim.key not in passed and (refusal := decision.waiting[claim.key]):
                 message = f"claim {claim.name}: {refusal.message}"
                 self._wait(admitted, Refusal(refusal.reason, message), message)
                 return False
@@ -152,6 +153,14 @@ class _Start:
             return is_cordoned(claims)._replace(gates=room_gates(claims))
         if any(decision.troubles.get(claim.key) is Trouble.DISPLACED for claim in claims):
             return was_displaced(claims)._replace(gates=room_gates(claims))
+        home = self._store.nodes.get(claims[0].node)
+        kept = all(claim.holds and claim.node == claims[0].node and not decision.is_doomed(claim) for claim in claims)
+        if home and kept and not self._is_usable(home):
+            message = (
+                f"the node that holds {need} is not Ready, tainted or short of GPUs, and the claim cannot move now; "
+                "the hold is kept, and the pod starts when the node recovers or the claim can move"
+            )
+            return Refusal(Reason.CAPACITY, message, room_gates(claims))
         return decision.no_room(claims)
 
     def _wait(self, claims: Collection[Claim], refusal: Refusal, notice: str) -> None:

@@ -123,8 +123,14 @@ class Store:
         return not status.held_until or status.hold_number in (status.recorded_hold, self.recorded_holds.get(claim.uid))
 
     def gpu_resource_names(self, extra: Iterable[str] = ()) -> set[str]:
-        tables = (each.gpu_names for each in self.kubevirts.values())
-        return set(extra).union(self.offers.classes_by_resource, self.reported_names, *tables)
+        table = self.kubevirt.gpu_names if self.kubevirt else ()
+        return set(extra).union(self.offers.classes_by_resource, self.reported_names, table)
+
+    @property
+    def kubevirt(self) -> KubeVirt | None:
+        """A cluster has one. A later object, in a tenant's namespace say, counts for nothing."""
+        return min(self.kubevirts.values(), key=lambda each: (each.created, each.version), default=None)
 
     def kubevirt_permits(self, resource: str) -> bool:
-        return all(each.permitted is None or resource in each.permitted for each in self.kubevirts.values())
+        permitted = self.kubevirt.permitted if self.kubevirt else None
+        return permitted is None or resource in permitted

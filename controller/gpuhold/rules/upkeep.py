@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
 from gpuhold.rules import status
@@ -38,9 +40,10 @@ def _finish(decision: Decision, claim: Claim, deleted: datetime) -> None:
         decision.record(claim)
     elif claim.protected:
         decision.writes.append(set_finalizer(claim, claim.finalizers, names.CLAIM_FINALIZER, present=False))
-    elif claim.lost:
-        # Somebody else's finalizer keeps the object, which must not go on counting against budgets.
-        decision.set_status(claim, status.released(claim.status, claim.status.held_until or deleted), "released")
+    elif claim.finalizers and claim.status.held_until:
+        # Somebody else's finalizer keeps the object. It must not count against budgets, or be billed after a restart.
+        ended = status.released(claim.status, claim.status.held_until)
+        decision.set_status(claim, replace(ended, recorded_hold=ended.hold_number), "released")
 
 
 def _has_ended(decision: Decision, uid: str, is_vmi: bool) -> bool:

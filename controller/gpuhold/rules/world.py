@@ -63,7 +63,7 @@ class World(Store):
             self.drop(old.subject)
             old = None
         table[new.key] = new
-        self._remember(new, now)
+        self._remember(old, new, now)
         self._react(new.subject, old, new)
 
     def drop(self, subject: Subject) -> None:
@@ -110,10 +110,15 @@ class World(Store):
         self._reactions[subject.kind](old, new)
         self._recount()
 
-    def _remember(self, new: Object, now: datetime) -> None:
+    def _remember(self, old: Object | None, new: Object, now: datetime) -> None:
         if isinstance(new, Pod) and new.unschedulable:
             # The condition's own time is no use: it has been False since the pod was gated.
             self.unschedulable_since.setdefault(new.uid, now)
+        elif isinstance(old, Node) and isinstance(new, Node):
+            if (old.schedulable, old.allocatable) != (new.schedulable, new.allocatable):
+                # The scheduler has refused the node as it was, and needs time to try it as it is.
+                pods = (pod for claim in self.claims_on(new.name) for pod in self.pods_of(claim.consumer_uid))
+                self.unschedulable_since.update((pod.uid, now) for pod in pods if pod.unschedulable)
         elif isinstance(new, Claim) and new.origin and new.origin.controller_uid and new.status.rejected_nodes:
             known = self.rejections_by_controller | {new.origin.controller_uid: new.status.rejected_nodes}
             self.rejections_by_controller = {
