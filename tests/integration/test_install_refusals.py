@@ -77,6 +77,6 @@ def test_foreign_crds(refusal, api):
 
 
 def test_check_mode_works_on_a_fresh_cluster_and_writes_nothing(ansible, api):
-    assert ansible.playbook("gpuhold.k8s.site", "--check", "--diff").changed == 3
+    assert ansible.playbook("gpuhold.k8s.site", "--check", "--diff").changed == 6
     assert api.list("CustomResourceDefinition") == []
     assert api.find("Namespace", "gpuhold-system") is None
