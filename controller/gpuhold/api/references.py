@@ -1,6 +1,7 @@
 """The annotation with which a consumer names its claims."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gpuhold.api.meta import Metadata, short_hash, shorten
 MAX_LENGTH = 32 * 1024
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _PLAIN_NAMES = re.compile(r"""(["']?)(?P<names>\w[\w.,\s-]*)\1""")
-# A list of items with a template in them is three deep. The YAML scanner's time grows with the square of the depth.
+# A list of items with a template in them is three deep. Composing recurses in C, so depth is checked first.
 _MAX_DEPTH = 8
 _EXAMPLE = (
     """write "train", "train, eval" or [{"claim": "train"}, {"claimTemplate": {"className": "l40s", "count": 2}}]"""
@@ -22,13 +23,6 @@ _EXAMPLE = (
 class InvalidReferenceError(ValueError):
     def __init__(self, problem: str) -> None:
         super().__init__(f"annotation {names.CLAIMS_ANNOTATION}: {problem}")
-
-
-class _ShallowLoader(yaml.BaseLoader):
-    def fetch_more_tokens(self) -> None:
-        if self.flow_level + len(self.indents) > _MAX_DEPTH:
-            raise InvalidReferenceError(f"it is nested too deeply; {_EXAMPLE}")
-        super().fetch_more_tokens()
 
 
 class Reference(NamedTuple):
@@ -75,18 +69,26 @@ def parse_references(text: str) -> tuple[Reference, ...]:
 
 
 def _items(text: str) -> list[yaml.Node]:
+    text = text.replace("\t", " ")  # JSON is YAML, but for its tabs.
     try:
-        # JSON is YAML, but for its tabs. Nodes, unlike dicts, still show a repeated key.
-        root = yaml.compose(text.replace("\t", " "), Loader=_ShallowLoader)
-    except InvalidReferenceError:
-        raise
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        # The scanner hands escapes and version numbers to chr() and int() unchecked.
+        # Tenants write this text, and the pure Python scanner can spend over a second on it while all others wait.
+        _check_depth(yaml.parse(text, Loader=yaml.CBaseLoader))
+        # Nodes, unlike dicts, still show a repeated key.
+        root = yaml.compose(text, Loader=yaml.CBaseLoader)
+    except (yaml.YAMLError, UnicodeError) as error:
         problem = getattr(error, "problem", None) or "unreadable text"
         raise InvalidReferenceError(f"it is neither JSON nor YAML ({problem}); {_EXAMPLE}") from None
     if root is None:
         return []
     return list(root.value) if isinstance(root, yaml.SequenceNode) else [root]
+
+
+def _check_depth(events: Iterable[yaml.Event]) -> None:
+    depth = 0
+    for event in events:
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise InvalidReferenceError(f"it is nested too deeply; {_EXAMPLE}")
 
 
 def _reference(item: yaml.Node) -> Reference:

@@ -64,10 +64,12 @@ def test_works_as_people_type_it(text, expected):
         (template(1025), "more than 1024 units"),
         (",".join(f"c{number}" for number in range(1025)), "more than 1024 units"),
         ("a" * (MAX_LENGTH + 1), "longer than"),
-        ("[" * MAX_LENGTH, "nested too deeply"),
+        ("[" * 20 + "]" * 20, "nested too deeply"),
+        ("[" * MAX_LENGTH, "nest"),  # Some versions of libyaml object first, in their own words.
         ("- " * 10_000, "nested too deeply"),
         ("&loop [*loop]", "expected an object"),
         ("[train\x00]", "neither JSON nor YAML"),
+        (r'["\UFFFFFFFF"]', "neither JSON nor YAML"),
     ],
     ids=lambda value: value[:40],
 )
