@@ -1,6 +1,6 @@
 """Whether an order fits the budgets that cover its namespace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gpuhold.api import kinds
@@ -40,10 +40,10 @@ def limits_on(store: Store, namespace: str, gpu_class: GPUClass) -> Iterator[Lim
                 yield Limit(scope, key, (key,), limits[key])
 
 
-def overruns(store: Store, claim: Claim, gpu_class: GPUClass, alongside: Sequence[Claim] = ()) -> Iterator[Refusal]:
-    """A refusal for each limit that the order would break if those alongside it were bound too."""
+def overruns(store: Store, claim: Claim, gpu_class: GPUClass, alongside: Mapping[str, int]) -> Iterator[Refusal]:
+    """A refusal for each limit that the order would break if the units alongside it, by class, were bound too."""
     for limit in limits_on(store, claim.namespace, gpu_class):
-        together = sum(other.count for other in alongside if limit.key == TOTAL or other.class_name in limit.counted)
+        together = sum(units for name, units in alongside.items() if limit.key == TOTAL or name in limit.counted)
         gate = BudgetGate(limit.scope, limit.counted, limit.units - claim.count - together)
         if not gate.is_open(store):
             message = (

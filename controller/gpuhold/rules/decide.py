@@ -31,7 +31,8 @@ def place_orders(decision: Decision) -> None:
     if not orders:
         return
     turn = min(Turn.of(Stage.ORDER, claim) for claim in orders)
-    together = [claim for claim in members if claim.status.counts or claim in orders]
+    admitted = {claim.key for claim in orders}
+    together = [claim for claim in members if claim.status.counts or claim.key in admitted]
     if node := decision.find_node(together):
         decision.place(together, node, turn)
     else:

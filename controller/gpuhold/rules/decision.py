@@ -1,5 +1,6 @@
 """One look at one set: what the steps know, and what they conclude."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -119,12 +120,14 @@ class Decision:
     def admit(self, orders: Iterable[Claim]) -> list[Claim]:
         """The orders that pass every check but capacity, together. The others wait."""
         admitted: list[Claim] = []
+        units: Counter[str] = Counter()
         for claim in orders:
-            refusal = policy_refusal(self.store, claim, admitted)
+            refusal = policy_refusal(self.store, claim, units)
             if refusal:
                 self.wait([claim], refusal, Turn.of(Stage.ORDER, claim))
             elif claim.namespace in self.store.namespaces and self.store.classes[claim.class_name].protected:
                 admitted.append(claim)
+                units[claim.class_name] += claim.count
             else:
                 # Its budgets are not known yet, or its class could still vanish under it.
                 self.waiting.setdefault(claim.key, None)

@@ -1,6 +1,6 @@
 """The checks that a new order must pass. The binder, the webhook and `kubectl gpu` all ask here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim
@@ -17,11 +17,11 @@ DISABLED = Refusal(
 
 def order_refusal(store: Store, claim: Claim) -> Refusal | None:
     """Why an order could not be bound by itself right now."""
-    return policy_refusal(store, claim) or (None if choose_node(store, [claim]) else no_capacity([claim]))
+    return policy_refusal(store, claim, {}) or (None if choose_node(store, [claim]) else no_capacity([claim]))
 
 
-def policy_refusal(store: Store, claim: Claim, alongside: Sequence[Claim] = ()) -> Refusal | None:
-    """Every check but capacity."""
+def policy_refusal(store: Store, claim: Claim, alongside: Mapping[str, int]) -> Refusal | None:
+    """Every check but capacity. `alongside` has the units, by class, that are ordered with it."""
     order = units_of(claim.count, claim.class_name)
     gpu_class = store.classes.get(claim.class_name)
     if not gpu_class:
