@@ -37,19 +37,19 @@ class Writer:
         """A write that got no answer can still land, so only an answer or a newer version releases its booking."""
         backoff = Backoff(longest=_LONGEST_PAUSE)
         may_have_landed = False
-        outcome = None
+        outcome, complaint = None, ""
         while outcome is None and self._may_write():
             try:
                 await self._send(write)
                 outcome = Outcome.APPLIED
             except (KubeError, ValueError) as error:
-                outcome = _outcome_of(write, error)
+                outcome, complaint = _outcome_of(write, error), str(error)
                 # No newer version would end the tries of a create, and one that lands late takes no units.
                 if outcome is Outcome.REFUSED and may_have_landed and write.verb is not Verb.CREATE:
                     outcome = None
                 if outcome is not Outcome.STALE:
                     metrics.count_api_error(error)
-                    log.warning("write failed", extra=_fields(write) | {"error": str(error)})
+                    log.warning("write failed", extra=_fields(write) | {"error": complaint})
                 if outcome is None:
                     may_have_landed |= not (isinstance(error, ApiError) and error.status == 429)
                     first_try_over()
@@ -58,7 +58,7 @@ class Writer:
                         return
         if outcome is None:
             return
-        self._planner.answered(write, outcome, self._view.clock())
+        self._planner.answered(write, outcome, self._view.clock(), complaint)
         if outcome is Outcome.APPLIED:
             if write.summary != "reported":
                 log.info(write.summary, extra=_fields(write))

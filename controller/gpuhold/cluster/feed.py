@@ -78,7 +78,7 @@ class Feed:
         """An unreadable object keeps its last readable version, so that its hold is not resold."""
         try:
             return self.source.decode(raw)
-        except ValueError as error:
+        except Exception as error:  # Tenants write these objects, and none may stop the watch.
             header = header_of(raw)
             key = object_key(header.namespace, header.name)
             log.error("cannot read an object", extra={"kind": self.source.kind.name, "key": key, "error": str(error)})

@@ -92,8 +92,6 @@ def rebind_lost(decision: Decision) -> None:
         decision.hold(returning, back, "returned")
     elif attached:
         decision.wait(lost, _down(attached[0]), turn)
-    elif any(claim.key in decision.waiting for claim in lost):
-        decision.wait(lost, decision.no_room(members), turn)  # A gated pod needs them on a node of its choosing.
     elif target := decision.find_node(members):
         decision.place(members, target, turn)
     else:

@@ -67,7 +67,10 @@ class Planner:
                 raise
         return []
 
-    def answered(self, write: Write, outcome: Outcome, now: datetime) -> None:
+    def answered(self, write: Write, outcome: Outcome, now: datetime, complaint: str = "") -> None:
+        if outcome is Outcome.REFUSED and write.needed_by:
+            message = f"the API server refuses the binder's write to {write.kind.name} {write.name}: {complaint}"
+            self._tell([Notice(write.needed_by, "WriteRefused", message)])
         if outcome is Outcome.APPLIED and write.notice:
             self.notices.append(write.notice)
         if write.kind is kinds.USAGE_RECORD and outcome is not Outcome.REFUSED:

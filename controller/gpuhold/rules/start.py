@@ -25,6 +25,8 @@ def start_consumers(decision: Decision) -> None:
         pod = next((each for each in pods if each.gated and not each.finished and not each.deleted), None)
         if pod and not consumer.deleted:
             _Start(decision, consumer, pod).run()
+            for write in decision.writes:
+                write.needed_by = consumer
             if decision.writes:
                 return
 

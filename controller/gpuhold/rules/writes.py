@@ -54,6 +54,8 @@ class Write:
     # Sent once this write is applied.
     notice: Notice | None = None
     then: "Write | None" = None
+    # Who is told when it is refused, by a quota or a policy that we know nothing of.
+    needed_by: Object | None = None
 
 
 def create(kind: Kind, metadata: dict[str, Any], fields: dict[str, Any], summary: str) -> Write:

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from gpuhold.rules.writes import Outcome
 from lab import stand_ins, vms
 from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, node
 from lab.paper_cluster import GATE, GRACE, cluster_with, gated_launcher, gated_pod, stamp
@@ -183,6 +184,24 @@ def test_a_template_claim_is_an_order_like_any_other_and_ends_with_its_consumer(
     cluster.patch("Pod", "p", {"status": {"phase": "Succeeded"}})
     cluster.wait()
     assert (cluster.all("GPUClaim"), len(cluster.usage())) == ([], 1)
+
+
+def test_a_pod_is_told_when_the_api_server_refuses_its_template_claim():
+    cluster = two_nodes()
+    cluster.add(gated_pod("p", [vms.template_claim("l40s")]))
+    cluster.planner.answered(*cluster.step(), Outcome.REFUSED, cluster.now, "exceeded quota")
+    assert last_notice(cluster, "p").message.endswith(": exceeded quota")
+    cluster.wait()
+    assert cluster.pin("p") == "n"
+
+
+def test_a_pod_that_suits_no_node_does_not_cost_its_lost_claim_its_turn():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"))
+    cluster.delete("Node", "n")
+    start(cluster, gated_pod("p", ["a"], nodeSelector={"zone": "none"}))
+    cluster.add(gpu_claim("new", "l40s"), node("o", 1))
+    cluster.wait()
+    assert cluster.where("a", "new") == ["o:NodeAffinity", "Pending:Capacity"]
 
 
 def test_a_claim_with_a_templates_name_is_not_taken_over():

@@ -1,5 +1,6 @@
 """Restarts, brief faults and other people's input change nothing that need not change."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -122,3 +123,11 @@ def test_a_second_kubevirt_object_permits_and_forbids_nothing():
     cluster.wait()
     assert condition(cluster.find("GPUClass", "l40s"), "ResourceNameNotPermitted")["status"] == "False"
     assert cluster.find("GPUSettings", "cluster")["spec"]["resourceNames"] == RESOURCE
+
+
+def test_an_object_that_breaks_its_decoder_keeps_its_last_readable_version():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"))
+    feed = cluster.feeds["GPUClaim"]
+    feed.source = replace(feed.source, decode=lambda _: 1 / 0)
+    cluster.patch("GPUClaim", "a", {"metadata": {"labels": {"any": "change"}}})
+    assert cluster.world.room("n", RESOURCE) == 0
