@@ -60,7 +60,7 @@ async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
     cluster, answers, outcomes = cluster_with(), [UnreachableError("no answer"), ApiError(404, "no namespace")], []
     write = create(kinds.WORKLOAD, {"name": "gpu-a", "namespace": "gone"}, {}, "created Workload")
     cluster.planner.outbox.send(write, write.subject)
-    cluster.planner.answered = lambda write, outcome, now: outcomes.append(outcome)
+    cluster.planner.answered = lambda write, outcome, *_rest: outcomes.append(outcome)
 
     async def request(*_):
         raise answers.pop(0)
