@@ -54,6 +54,9 @@ lint: setup ## Check style, types, layers and the Ansible content
 	mypy --explicit-package-bases plugins
 	lint-imports
 	ansible-lint --offline
+	@# On a copy, because it would follow .venv's link back to the checkout.
+	rm -rf .venv/source && mkdir .venv/source && cp -R galaxy.yml meta plugins roles .venv/source
+	antsibull-docs lint-collection-docs --plugin-docs .venv/source
 
 # From the tracked files only: ansible-galaxy would pack any inventory or key that lies in the checkout.
 dist: .venv/lab.ready ## Build the collection's tarball and the wheel into dist/

@@ -102,10 +102,13 @@ argument_specs:
         default: 300
   preflight:
     short_description: Find each host's Node and check it, changing nothing
+    description: Names all that is missing on the hosts and in the cluster.
     options: *options
   without_hosts:
     short_description: Set up the cluster's part alone, for Nodes that are in no inventory
+    description: Installs the RBAC, the policy and the DaemonSet, and contacts no host.
     options: *options
   offboard:
     short_description: Remove each host's agent and GPUNode
+    description: Refuses while claims are held on the host's Node, unless forced.
     options: *options
