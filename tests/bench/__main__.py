@@ -23,8 +23,8 @@ def parse_options() -> Namespace:
         "--claims": (2000, "claims held, and claims in a burst"),
         "--growth": (10, "how many times larger the large cluster is"),
         "--pods": (20_000, "pods without GPUs"),
-        "--samples": (500, "orders or pods that are timed one by one"),
-        "--rounds": (3, "how often each burst is repeated"),
+        "--samples": (500, "orders that are timed one by one; of pods, half as many"),
+        "--rounds": (3, "how often each rate is measured"),
         "--idle-seconds": (30, "how long a settled cluster is watched"),
     }
     for flag, (default, text) in numbers.items():

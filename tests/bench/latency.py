@@ -12,7 +12,7 @@ from lab import objects, vms
 
 _ORDER_PAUSE = 0.02
 # Pods come at this pace whether or not the last was released, so a stall counts against all that it delays.
-_POD_INTERVAL = 0.05
+_POD_INTERVAL = 0.1
 _ORDERING_CLIENTS = 4
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from gpuhold.api import kinds
 from gpuhold.binder.events import send_event
 from gpuhold.binder.writer import Writer
 from gpuhold.cluster.view import View
@@ -17,6 +19,10 @@ log = logging.getLogger(__name__)
 
 # The API server gains nothing from more writes at once, and whatever is urgent would wait behind them.
 _CLAIM_WRITES = 16
+# A pod waits for two writes in a row, and a busy API server is as much slower for each as there are others under way.
+# So for a while after such a write, orders and moves get fewer slots.
+_WRITES_BESIDE_PODS = 4
+_PODS_FIRST_SECONDS = 0.5
 _REPORT_WRITES = 2
 _EVENT_WRITES = 2
 # Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
@@ -38,6 +44,7 @@ class Loop:
         self._claim_writes: set[object] = set()
         self._report_writes: set[object] = set()
         self._event_writes: set[object] = set()
+        self._pods_first_until = 0.0
 
     async def run(self) -> None:
         try:
@@ -60,8 +67,10 @@ class Loop:
         """Fill the free slots. Returns whether to come back without waiting for news."""
         planner, now = self.planner, self._view.clock()
         planner.catch_up(now)
-        while len(self._claim_writes) < _CLAIM_WRITES and (writes := planner.next_writes(now)):
+        while self._has_claim_slot() and (writes := planner.next_writes(now)):
             for write in writes:
+                if write.kind is kinds.POD or (write.booking and write.booking.attached_to):
+                    self._pods_first_until = time.monotonic() + _PODS_FIRST_SECONDS
                 self._deliver(write, self._claim_writes)
         planner.catch_up(now)
         while len(self._report_writes) < _REPORT_WRITES and (report := planner.reporter.next_write(now)):
@@ -70,9 +79,13 @@ class Loop:
         while planner.notices and len(self._event_writes) < event_slots:
             token = object()
             self._start(send_event(self._client, planner.notices.popleft(), now), token, self._event_writes)
-        return (planner.has_work and len(self._claim_writes) < _CLAIM_WRITES) or (
+        return (planner.has_work and self._has_claim_slot()) or (
             planner.reporter.has_work and len(self._report_writes) < _REPORT_WRITES
         )
+
+    def _has_claim_slot(self) -> bool:
+        yielding = time.monotonic() < self._pods_first_until and not self.planner.has_urgent_work
+        return len(self._claim_writes) < (_WRITES_BESIDE_PODS if yielding else _CLAIM_WRITES)
 
     def _deliver(self, write: Write, slots: set[object]) -> None:
         def step_aside() -> None:

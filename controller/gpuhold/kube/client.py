@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -38,8 +38,14 @@ class _List(Struct):
 
 
 class Page(NamedTuple):
-    items: list[bytes]
+    # Copied one at a time, and the page is let go after the last, so that a list needs little memory.
+    items: Iterator[bytes]
     version: str
+
+
+def _page(body: bytes) -> tuple[Page, str]:
+    found = decode(body, type=_List)
+    return Page(map(bytes, found.items or ()), found.metadata.version), found.metadata.token
 
 
 def status_error(body: bytes, status: int | None = None, retry_after: str = "") -> ApiError:
@@ -77,11 +83,11 @@ class Client:
         """Items stay undecoded, so that one bad object cannot spoil its page."""
         paging = {"limit": _PAGE_SIZE}
         while True:
-            page = decode(await self.request("GET", path, query={**(query or {}), **paging}), type=_List)
-            yield Page([bytes(item) for item in page.items or ()], page.metadata.version)
-            if not page.metadata.token:
+            page, token = _page(await self.request("GET", path, query={**(query or {}), **paging}))
+            yield page
+            if not token:
                 return
-            paging["continue"] = page.metadata.token
+            paging["continue"] = token
 
     async def lines(self, path: str, query: Query, *, seconds: float) -> AsyncGenerator[bytes, None]:
         async with self._open("GET", path, None, query, seconds) as response:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from gpuhold.api.meta import Subject
-from gpuhold.rules.decision import Turn
+from gpuhold.rules.decision import Stage, Turn
 from gpuhold.rules.index import Index
 from gpuhold.rules.ledger import Scope
 from gpuhold.rules.store import Store
@@ -41,6 +41,10 @@ class Agenda:
         if queued is None or turn < queued:
             self._queued[turn.subject] = turn
             heappush(self._heap, (turn, next(self._tie_breaks), None))
+
+    def has_due(self, stage: Stage) -> bool:
+        """Whether a turn of this stage, or of a more urgent one, is queued."""
+        return bool(self._heap) and self._heap[0][0].stage <= stage
 
     def has_earlier(self, turn: Turn) -> bool:
         return bool(self._heap) and self._heap[0][0] < turn

@@ -49,6 +49,10 @@ class Planner:
         return bool(self._agenda or self.world.changes)
 
     @property
+    def has_urgent_work(self) -> bool:
+        return self._agenda.has_due(Stage.GATED)
+
+    @property
     def next_deadline(self) -> datetime | None:
         return min(filter(None, (self._alarms.next, self.outbox.next_deadline)), default=None)
 
