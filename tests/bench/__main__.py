@@ -24,7 +24,7 @@ def parse_options() -> Namespace:
         "--growth": (10, "how many times larger the large cluster is"),
         "--pods": (20_000, "pods without GPUs"),
         "--samples": (500, "orders that are timed one by one; of pods, half as many"),
-        "--rounds": (3, "how often each rate is measured"),
+        "--rounds": (5, "how often each rate is measured"),
         "--idle-seconds": (30, "how long a settled cluster is watched"),
     }
     for flag, (default, text) in numbers.items():

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -21,8 +20,10 @@ log = logging.getLogger(__name__)
 _CLAIM_WRITES = 16
 # A pod waits for two writes in a row, and a busy API server is as much slower for each as there are others under way.
 # So for a while after such a write, orders and moves get fewer slots.
-_WRITES_BESIDE_PODS = 4
+_WRITES_BESIDE_PODS = 2
 _PODS_FIRST_SECONDS = 0.5
+# Decisions and requests cost a fifth less CPU back to back than one at each reply, so a backlog is sent in batches.
+_BATCH_SECONDS = 0.02
 _REPORT_WRITES = 2
 _EVENT_WRITES = 2
 # Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
@@ -44,7 +45,7 @@ class Loop:
         self._claim_writes: set[object] = set()
         self._report_writes: set[object] = set()
         self._event_writes: set[object] = set()
-        self._pods_first_until = 0.0
+        self._pods_first: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         try:
@@ -56,6 +57,8 @@ class Loop:
                     log.exception("a decision failed; the others go on")
                     more = True
                 await (asyncio.sleep(0) if more else self._wait())
+                if not more and self._is_backlogged():
+                    await asyncio.sleep(_BATCH_SECONDS)
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -70,7 +73,7 @@ class Loop:
         while self._has_claim_slot() and (writes := planner.next_writes(now)):
             for write in writes:
                 if write.kind is kinds.POD or (write.booking and write.booking.attached_to):
-                    self._pods_first_until = time.monotonic() + _PODS_FIRST_SECONDS
+                    self._put_pods_first()
                 self._deliver(write, self._claim_writes)
         planner.catch_up(now)
         while len(self._report_writes) < _REPORT_WRITES and (report := planner.reporter.next_write(now)):
@@ -84,8 +87,21 @@ class Loop:
         )
 
     def _has_claim_slot(self) -> bool:
-        yielding = time.monotonic() < self._pods_first_until and not self.planner.has_urgent_work
+        yielding = self._pods_first and not self.planner.has_urgent_work
         return len(self._claim_writes) < (_WRITES_BESIDE_PODS if yielding else _CLAIM_WRITES)
+
+    def _is_backlogged(self) -> bool:
+        return len(self._claim_writes) > _CLAIM_WRITES // 2 and self.planner.has_work and not self._pods_first
+
+    def _put_pods_first(self) -> None:
+        def resume() -> None:
+            self._pods_first = None
+            # The few writes under way may hang, and then no reply would wake the loop.
+            self._view.news.set()
+
+        if self._pods_first:
+            self._pods_first.cancel()
+        self._pods_first = asyncio.get_running_loop().call_later(_PODS_FIRST_SECONDS, resume)
 
     def _deliver(self, write: Write, slots: set[object]) -> None:
         def step_aside() -> None:

@@ -17,7 +17,7 @@ from gpuhold.kube.errors import ApiError, UnreachableError
 from gpuhold.kube.tasks import race
 from gpuhold.rules.writes import Outcome, create
 from lab.objects import gpu_claim, gpu_class, namespace, node
-from lab.paper_cluster import cluster_with
+from lab.paper_cluster import cluster_with, gated_pod
 
 PATIENCE = 15
 
@@ -54,6 +54,27 @@ async def test_hundreds_of_failing_writes_do_not_stop_another_tenants():
 async def test_a_former_leaders_webhooks_count_no_units_that_it_had_only_booked():
     world, _ = await lead_until_a_healthy_claim_is_written(2)
     assert world.offers.pools["l40s"].total == 1000
+
+
+async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answered():
+    cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
+    cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(50)), gated_pod("p", ["held"]))
+    claims, first_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
+
+    async def hang(_, path, *_rest):
+        if "/gpuclaims/" in path:
+            claims.append(path.removesuffix("/status").rpartition("/")[2])
+            (all_slots_used if len(claims) == 16 else first_sent).set()
+        await asyncio.Event().wait()
+
+    async def look():
+        await first_sent.wait()
+        assert claims == ["held", "order-0"]
+        await all_slots_used.wait()
+
+    loop = Loop(SimpleNamespace(request=hang), view_of(cluster), cluster.policy, lambda: True)
+    await asyncio.wait_for(race(loop.run(), look()), PATIENCE)
+    assert claims[1:] == [f"order-{number}" for number in range(15)]
 
 
 async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
