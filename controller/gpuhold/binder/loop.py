@@ -22,8 +22,6 @@ _CLAIM_WRITES = 16
 # So for a while after such a write, orders and moves get fewer slots.
 _WRITES_BESIDE_PODS = 2
 _PODS_FIRST_SECONDS = 0.5
-# Decisions and requests cost a fifth less CPU back to back than one at each reply, so a backlog is sent in batches.
-_BATCH_SECONDS = 0.02
 _REPORT_WRITES = 2
 _EVENT_WRITES = 2
 # Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
@@ -57,8 +55,6 @@ class Loop:
                     log.exception("a decision failed; the others go on")
                     more = True
                 await (asyncio.sleep(0) if more else self._wait())
-                if not more and self._is_backlogged():
-                    await asyncio.sleep(_BATCH_SECONDS)
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -89,9 +85,6 @@ class Loop:
     def _has_claim_slot(self) -> bool:
         yielding = self._pods_first and not self.planner.has_urgent_work
         return len(self._claim_writes) < (_WRITES_BESIDE_PODS if yielding else _CLAIM_WRITES)
-
-    def _is_backlogged(self) -> bool:
-        return len(self._claim_writes) > _CLAIM_WRITES // 2 and self.planner.has_work and not self._pods_first
 
     def _put_pods_first(self) -> None:
         def resume() -> None:

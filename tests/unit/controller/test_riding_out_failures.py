@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -56,7 +57,9 @@ async def test_a_former_leaders_webhooks_count_no_units_that_it_had_only_booked(
     assert world.offers.pools["l40s"].total == 1000
 
 
-async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answered():
+async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answered(monkeypatch):
+    # Or the deadline of the class's status would wake the loop too.
+    monkeypatch.setattr("gpuhold.rules.reporter._COALESCE", timedelta(hours=1))
     cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
     cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(50)), gated_pod("p", ["held"]))
     claims, first_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
