@@ -14,7 +14,7 @@ from bench.installation import Installation, Size
 from bench.meters import peak_mib, percentile, wait_quiet
 from bench.peer import Peer
 from bench.report import Report
-from bench.throughput import Round, bare_round, binder_round
+from bench.throughput import Round, bare_round, binder_round, one_core_apart
 from lab.control_plane import ControlPlane
 
 
@@ -29,11 +29,7 @@ class Settled(NamedTuple):
 def throughput(lab: Installation, options: Namespace, report: Report) -> None:
     nodes, claims = options.nodes, options.claims
     report.heading(f"{claims:,} one-GPU requests on {nodes:,} nodes: the median of {options.rounds} rounds")
-    pairs = [(bare_round(lab, nodes, claims), binder_round(lab, nodes, claims)) for _ in range(options.rounds)]
-    _typical(report, "bare loop", [pair[0] for pair in pairs])
-    ours = _typical(report, "gpu-binder", [pair[1] for pair in pairs])
-    # Round by round, because a machine's speed drifts.
-    share = median(binder.per_second / bare.per_second for bare, binder in pairs)
+    ours, share = _beside_bare_loop(lab, options, report)
     # Our control plane must not take anything from the peer's.
     lab.plane.apiserver.freeze()
     try:
@@ -43,9 +39,25 @@ def throughput(lab: Installation, options: Namespace, report: Report) -> None:
     finally:
         lab.plane.apiserver.thaw()
     lab.plane.wait_ready()
+    report.heading("The same, with the control plane and its client on separate cores")
+    with one_core_apart(lab.plane):
+        _, share_apart = _beside_bare_loop(lab, options, report)
     report.target("Rate, against DRA (which also binds a pod)", ours.per_second / dra.per_second, "at least", 3, "x")
-    report.target("Rate, against the bare loop", 100 * share, "at least", 80, "%")
+    report.target("Rate, against the bare loop", share, "at least", 80, "%")
+    report.target("Rate, against the bare loop, on separate cores", share_apart, "at least", 80, "%")
     report.target("Peak memory, against kube-scheduler's", ours.peak_mib, "below", dra.peak_mib, " MiB")
+
+
+def _beside_bare_loop(lab: Installation, options: Namespace, report: Report) -> tuple[Round, float]:
+    """The binder's typical round, and its rate as a percentage of the bare loop's."""
+    work = lab, options.nodes, options.claims
+    pairs = [(bare_round(*work), binder_round(*work)) for _ in range(options.rounds)]
+    _typical(report, "bare loop", [pair[0] for pair in pairs])
+    ours = _typical(report, "gpu-binder", [pair[1] for pair in pairs])
+    # Round by round, because a machine's speed drifts.
+    shares = [100 * binder.per_second / bare.per_second for bare, binder in pairs]
+    report.figure("against the bare loop", f"{median(shares):.0f}% ({', '.join(f'{each:.0f}' for each in shares)})")
+    return ours, median(shares)
 
 
 def _typical(report: Report, name: str, rounds: Sequence[Round]) -> Round:

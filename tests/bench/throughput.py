@@ -1,8 +1,12 @@
 """Requests that are all there beforehand, timed from the first placement to the last that a watch sees."""
 
 import asyncio
+import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from bench.installation import Installation, Size, is_bound, order
@@ -71,6 +75,25 @@ def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
         path = lab.api.path("GPUClaim", metadata["name"], metadata["namespace"])
         calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", body))
     return asyncio.run(write(calls))
+
+
+@contextmanager
+def one_core_apart(plane: ControlPlane) -> Iterator[None]:
+    """The benchmark, and any binder it starts, get one core and the control plane the rest, as on separate machines."""
+
+    def confine(ours: set[int], theirs: set[int]) -> None:
+        os.sched_setaffinity(0, ours)
+        for server in (plane.apiserver, plane.etcd):
+            for thread in Path(f"/proc/{server.pid}/task").iterdir():
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread.name), theirs)
+
+    cores = os.sched_getaffinity(0)
+    confine({min(cores)}, cores - {min(cores)} or cores)
+    try:
+        yield
+    finally:
+        confine(cores, cores)
 
 
 def _admit(lab: Installation, nodes: int, claims: int) -> None:
