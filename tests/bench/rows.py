@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bench import latency
 from bench.idling import idle_percent
 from bench.installation import Installation, Size
-from bench.meters import peak_mib, percentile, wait_quiet
+from bench.meters import cpu_seconds, peak_mib, percentile, wait_quiet
 from bench.peer import Peer
 from bench.report import Report
 from bench.throughput import Round, bare_round, binder_round, one_core_apart
@@ -109,8 +109,11 @@ def settled(lab: Installation, size: Size, samples: int, idle_seconds: int, repo
         report.figure("start", f"ready in {lab.seconds_to_ready:.1f} s, leading in {lab.seconds_to_lead:.1f} s")
         idle, beating = idle_percent(lab, idle_seconds), idle_percent(lab, idle_seconds, size.nodes)
         report.figure("idle", f"{idle:.2f}% of a core; {beating:.2f}% with the nodes' heartbeats")
+        before = {each: cpu_seconds(each) for each in (lab.plane.apiserver, binder)}
         waits = asyncio.run(latency.orders_to_bound(lab, samples))
+        costs = (1000 * (cpu_seconds(each) - start) / samples for each, start in before.items())
         report.figure("created to Bound", _spread(waits))
+        report.figure("CPU for each", "API server {:.1f} ms, gpu-binder {:.1f} ms".format(*costs))
         result = Settled(median(waits), percentile(waits, 99), peak_mib(binder), lab.seconds_to_ready, beating)
         report.figure("peak memory", f"{result.peak_mib:.0f} MiB")
     report.target(f"Idle, {size.nodes:,} nodes, without heartbeats", idle, "below", 1, "%")
