@@ -173,13 +173,17 @@ def test_losses_are_written_and_cleared_beside_the_binders_fields(api, client, h
     host.remove_card()
     host.remove_card()
     push(client, host)
-    assert api.get("GPUNode", host.name)["status"] == binders | {
-        "resourceNames": [L40S],
-        "degraded": [{"resourceName": L40S, "usable": 0, "missing": ["40", "41"]}],
-    }
+    lost = {"resourceNames": [L40S], "degraded": [{"resourceName": L40S, "usable": 0, "missing": ["40", "41"]}]}
+    assert api.get("GPUNode", host.name)["status"] == binders | lost
+    # So it is while kubelet restarts, which mends nothing.
     host.kubelet.offer(L40S, [])
     push(client, host)
-    assert api.get("GPUNode", host.name)["status"] == binders
+    assert api.get("GPUNode", host.name)["status"] == binders | lost
+    host.kubelet.offer(L40S, host.add_cards(1, "10de:26b9", driver="vfio-pci"))
+    push(client, host)
+    status = api.get("GPUNode", host.name)["status"]
+    assert len(status.pop("devices")) == 1
+    assert status == binders | {"resourceNames": [L40S]}
 
 
 def test_losing_the_race_to_create_is_fine(control_plane, api, client, host):

@@ -126,7 +126,8 @@ def test_claim_wait_queues_and_returns_when_the_gpus_are_held(admin, shop):
     late = line.tenant("claim second --class line --timeout 1s")
     assert (late.status, "Timed out" in late.err, "kubectl gpu release second" in late.err) == (1, True, True)
 
-    command = [SCRIPTS / "kubectl-gpu", "claim", "second", "--class=line", "--wait"]
+    # A test run in the background would pass on its deafness to Ctrl-C.
+    command = ["env", "--default-signal=INT", SCRIPTS / "kubectl-gpu", "claim", "second", "--class=line", "--wait"]
     log = line.tenant.kubeconfig.with_suffix(".log")
     waiter = Process(command, log, {"KUBECONFIG": str(line.tenant.kubeconfig)})
     try:

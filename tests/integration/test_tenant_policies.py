@@ -67,6 +67,17 @@ def tenant(users):
     return users["cluster-admin"]
 
 
+def restricted(body):
+    """Fit for the binder's namespace, where Pod Security would refuse it before any policy of ours."""
+    body["spec"]["containers"][0]["securityContext"] = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    return body
+
+
 def refusal(action):
     try:
         action()
@@ -238,7 +249,7 @@ def test_a_tenant_cannot_create(tenant, body, expected):
     [
         pod("p", {RESOURCE: 0, "example.com/nic": 1}),
         with_host_device(vms.vmi("v"), "example.com/nic"),
-        *(pod("p", {RESOURCE: 1}, namespace=name) for name in ("vendor", "kube-system", NAMESPACE)),
+        *(restricted(pod("p", {RESOURCE: 1}, namespace=name)) for name in ("vendor", "kube-system", NAMESPACE)),
     ],
 )
 def test_forbidden_leaves_alone(users, api, body):
@@ -247,7 +258,8 @@ def test_forbidden_leaves_alone(users, api, body):
 
 @pytest.mark.parametrize("name", ["kube-system", NAMESPACE])
 def test_a_consumer_cannot_hide_where_the_webhooks_do_not_look(users, api, name):
-    assert "use another namespace" in refusal(lambda: api.create(pod("p", namespace=name, **consumer(["train"]))))
+    hidden = restricted(pod("p", namespace=name, **consumer(["train"])))
+    assert "use another namespace" in refusal(lambda: api.create(hidden))
 
 
 def test_a_namespace_with_running_consumers_can_be_deleted(users, api):
