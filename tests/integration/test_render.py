@@ -98,6 +98,7 @@ def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane,
     [
         ("render", {}, "gpuhold.k8s.image"),
         ("render", VARIABLES | {"binder_usage_retention": 400}, "binder_usage_retention must be a duration"),
+        ("render", VARIABLES | {"binder_usage_retention": "12m"}, "could mean months"),
         ("image", {"binder_image": "gpuhold"}, "a name with a registry and a tag"),
         ("image", {"binder_image": "localhost/gpuhold:1", "image_wheelhouse": "nowhere"}, "holds no wheel"),
     ],

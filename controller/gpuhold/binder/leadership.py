@@ -53,4 +53,5 @@ async def _lead(client: Client, view: View, options: Options, is_leader: Callabl
     loop = Loop(client, view, replace(options.policy, term=term), may_write)
     log.info("leading", extra={"term": term})
     with metrics.leading(loop.planner, view.clock):
-        await race(loop.run(), sweep_records(client, options.usage_retention, view.clock))
+        sweeps = [sweep_records(client, options.usage_retention, view.clock)] if options.usage_retention else []
+        await race(loop.run(), *sweeps)

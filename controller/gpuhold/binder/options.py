@@ -1,5 +1,6 @@
 """The flags of gpu-binder."""
 
+import re
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,12 @@ def _resource_names(text: str) -> tuple[str, ...]:
     return names
 
 
+def _retention(text: str) -> timedelta:
+    if re.fullmatch(r"[\d. ]+[mM] *", text):
+        raise ArgumentTypeError(f"{text!r} could mean months, but would delete records in minutes; write it like 180d")
+    return duration(text)
+
+
 def parse_options(arguments: Sequence[str] | None = None) -> Options:
     parser = ArgumentParser(
         prog="gpu-binder",
@@ -69,7 +76,7 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
         help="whether pods and VMs may ask for GPUs without a claim",
     )
     flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")
-    flag("--usage-retention", type=duration, default="9600h", metavar="TIME", help="how long usage records are kept")
+    flag("--usage-retention", type=_retention, default="9600h", metavar="TIME", help="of usage records; 0 is for ever")
     switch("--leader-elect", "false is only safe with a single replica")
     for server, port in (("health-probe", 8081), ("metrics", 8080), ("webhook", 9443)):
         text = f"where the {server.replace('-', ' ')} server listens"

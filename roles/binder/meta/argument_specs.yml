@@ -88,7 +88,7 @@ argument_specs:
         type: str
         default: 5m
       binder_usage_retention:
-        description: How long usage records are kept.
+        description: How long usage records are kept, such as V(180d). V(0) keeps them for ever.
         type: str
         default: 9600h
       binder_monitoring:

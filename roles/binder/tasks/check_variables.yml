@@ -32,6 +32,11 @@
   loop: [binder_lost_capacity_grace, binder_usage_retention]
   when: lookup('ansible.builtin.vars', item) | string | replace(' ', '') is not match('(0|(\d+(\.\d+)?(ms|[smhdw]))+)\Z')
 
+- name: Refuse a retention that could be meant as months
+  ansible.builtin.fail:
+    msg: binder_usage_retention could mean months, but would delete usage records in minutes. Write it like 180d, or 0 for ever.
+  when: binder_usage_retention | string | replace(' ', '') is match('[\d.]+m\Z')
+
 - name: Refuse a resource name that no device plugin could offer
   vars:
     binder_bad_names: "{{ binder_extra_resource_names | reject('match', '[a-z0-9.-]+/[A-Za-z0-9_.-]+$') }}"
