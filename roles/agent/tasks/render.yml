@@ -1,4 +1,9 @@
 ---
+- name: Check the variables
+  ansible.builtin.import_tasks: check_variables.yml
+  vars:
+    agent_hosts: [{mode: "{{ agent_mode }}"}]
+
 - name: Collect the manifests that this mode needs in the cluster
   ansible.builtin.set_fact:
     agent_rendered: >-
