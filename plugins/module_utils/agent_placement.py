@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .gpuhold_host.api_client import GPU_API, ApiClient, Json, segment
+from .pod_troubles import cause_of
 
 LABEL = "gpu.cozystack.io/agent"
 NAME = "gpu-node-agent"
@@ -46,7 +47,7 @@ class Placement:
         if status.get("observedGeneration", 0) < daemonset["metadata"]["generation"]:
             return ["the DaemonSet's controller has not seen the change"]
         live, stranded = self._live_pods()
-        lacks = [f"{_title(pod)}: {_trouble(pod)}" for pod in live if not _is_ready(pod)]
+        lacks = [f"{_title(pod)}: {cause_of(pod) or pod['status']['phase']}" for pod in live if not _is_ready(pod)]
         wanted = status["desiredNumberScheduled"] - stranded
         if not lacks and min(status.get("updatedNumberScheduled", 0), len(live)) < wanted:
             return ["not every Node has an up-to-date pod; `kubectl describe daemonset` shows why"]
@@ -69,12 +70,3 @@ def _is_ready(item: Json) -> bool:
 
 def _title(pod: Json) -> str:
     return f"pod {pod['metadata']['namespace']}/{pod['metadata']['name']} on {pod['spec'].get('nodeName', 'no Node')}"
-
-
-def _trouble(pod: Json) -> str:
-    states = [each["state"] for each in pod["status"].get("containerStatuses") or []]
-    if any("running" in state for state in states):
-        return "it has not synced yet; `kubectl logs` shows why"
-    failed = [each for each in pod["status"].get("conditions") or [] if each["status"] == "False"]
-    causes = [*(detail for state in states for detail in state.values()), *failed, {"reason": pod["status"]["phase"]}]
-    return ": ".join(filter(None, (causes[0].get("reason"), causes[0].get("message"))))

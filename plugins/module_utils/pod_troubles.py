@@ -19,9 +19,13 @@ def troubles(workload: Json, pods: list[Json]) -> str:
         if entry["type"] == "ReplicaFailure"
     }
     for pod in pods:
-        if not pod["metadata"].get("deletionTimestamp") and (cause := next(_causes(pod.get("status") or {}), None)):
+        if not pod["metadata"].get("deletionTimestamp") and (cause := cause_of(pod)):
             causes.setdefault(cause, f"Pod {pod['metadata']['name']}: ")
     return " ".join(f"{who}{cause.rstrip('. ')}." for cause, who in list(causes.items())[:MOST_SHOWN])
+
+
+def cause_of(pod: Json) -> str | None:
+    return next(_causes(pod.get("status") or {}), None)
 
 
 def _causes(status: Json) -> Iterator[str]:

@@ -14,6 +14,7 @@ from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.ports import free_port
 from lab.process import tail
+from lab.virt_controller import VirtController
 
 LAB_FOLDER = pytest.StashKey[Path]()
 FAILED = pytest.StashKey[bool]()
@@ -84,3 +85,9 @@ def binder_flags():
 def binder(installed, webhook_port, binder_flags):
     with Binder(installed, *binder_flags, webhook_port=webhook_port) as replica:
         yield replica
+
+
+@pytest.fixture(scope="module")
+def virt(control_plane):
+    with VirtController(control_plane) as controller:
+        yield controller

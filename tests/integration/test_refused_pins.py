@@ -9,7 +9,7 @@ from lab import vms
 from lab.binder import USER
 from lab.fleet import Fleet, throughout
 from lab.objects import condition, pod
-from lab.virt_controller import VMI, VirtController
+from lab.virt_controller import VMI
 from lab.waiting import eventually
 from lab.workloads import deployment, job
 
@@ -22,12 +22,6 @@ pytestmark = pytest.mark.usefixtures("binder")
 @pytest.fixture(scope="module")
 def control_plane_options():
     return {"scheduler": True, "controller_manager": True}
-
-
-@pytest.fixture(scope="module")
-def virt(control_plane):
-    with VirtController(control_plane) as controller:
-        yield controller
 
 
 @pytest.fixture(scope="module")

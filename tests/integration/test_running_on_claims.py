@@ -9,7 +9,7 @@ from lab import stand_ins, vms
 from lab.fleet import Fleet, throughout, wait_reason, wait_refused
 from lab.hosts import L40S, l40s_host
 from lab.objects import gpu_claim, namespace, pod
-from lab.virt_controller import VMI, VirtController
+from lab.virt_controller import VMI
 from lab.waiting import eventually
 from lab.workloads import any_of, apply_examples, deployment, local_disk
 
@@ -19,12 +19,6 @@ pytestmark = pytest.mark.usefixtures("binder")
 @pytest.fixture(scope="module")
 def control_plane_options():
     return {"scheduler": True, "controller_manager": True}
-
-
-@pytest.fixture(scope="module")
-def virt(control_plane):
-    with VirtController(control_plane) as controller:
-        yield controller
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from gpuhold.rules.outbox import Outbox
 from gpuhold.rules.policy import Policy
 from gpuhold.rules.reports import report_budget, report_class, report_node
 from gpuhold.rules.settings import keep_settings
+from gpuhold.rules.status import whole_seconds
 from gpuhold.rules.store import Store
 from gpuhold.rules.workloads import keep_workload
 from gpuhold.rules.writes import Write, record_usage
@@ -43,7 +44,7 @@ class Reporter:
         self._due[kinds.WORKLOAD].update(changes.workloads)
         for claim in changes.vanished:
             unused_since = None if claim.consumer_uid else claim.deleted
-            write = record_usage(claim, claim.status.held_until or unused_since or now.replace(microsecond=0))
+            write = record_usage(claim, claim.status.held_until or unused_since or whole_seconds(now))
             self._unbilled[write.name] = write
             self.revisit(write.subject)
 
