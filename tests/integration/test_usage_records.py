@@ -94,6 +94,8 @@ def test_a_record_lasts_for_the_retention_period_after_its_hold_ended(
         record = {"metadata": {"name": name}, "spec": spec | {"from": "2020-01-01T00:00:00Z", "until": until}}
         api.create({"apiVersion": API_VERSION, "kind": "GPUUsageRecord"} | record)
     binder.kill()
+    with Binder(installed, *binder_flags, "--usage-retention=0", webhook_port=webhook_port):
+        throughout(3, lambda: api.find("GPUUsageRecord", "expired"))
     with Binder(installed, *binder_flags, "--usage-retention=2s", webhook_port=webhook_port):
         api.wait_gone("GPUUsageRecord", "expired")
         throughout(1, lambda: api.find("GPUUsageRecord", "kept"))
