@@ -206,12 +206,13 @@ def test_a_card_that_vanishes_lowers_the_offer_and_moves_its_claim(new_host, api
         assert api.get("Node", failing.name)["status"]["allocatable"][L40S] == "3"
 
 
-def test_a_stuck_rollout_gives_the_pods_own_reason(api, ansible):
+def test_a_stuck_rollout_gives_the_pods_own_reason(api, ansible, control_plane):
     labels = {"app.kubernetes.io/name": ACCOUNT}
     api.create(objects.pod("stuck", namespace=NAMESPACE, labels=labels))
     refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no memory"}
     api.patch_status("Pod", "stuck", {"conditions": [refused]}, NAMESPACE)
     generation = api.get("DaemonSet", ACCOUNT, NAMESPACE)["metadata"]["generation"]
     api.patch_status("DaemonSet", ACCOUNT, {"observedGeneration": generation}, NAMESPACE)
-    run = ansible.module("gpuhold.k8s.gpu_agent_nodes", {"wait": True, "wait_timeout": 0}, check=False)
+    options = {"kubeconfig": str(control_plane.kubeconfig), "wait": True, "wait_timeout": 0}
+    run = ansible.module("gpuhold.k8s.gpu_agent_nodes", options, check=False)
     assert "pod gpuhold-agent/stuck on no Node: Unschedulable: no memory" in run.output
