@@ -112,3 +112,7 @@ argument_specs:
     short_description: Remove each host's agent and GPUNode
     description: Refuses while claims are held on the host's Node, unless forced.
     options: *options
+  render:
+    short_description: Collect the manifests for the playbook C(gpuhold.k8s.render)
+    description: Needs no cluster, and contacts no host.
+    options: *options

@@ -5,7 +5,7 @@ argument_specs:
     description:
       - Runs once, on the control node, whichever hosts the play has.
       - Refuses a cluster older than 1.32, and C(gpu.cozystack.io) CRDs that it did not create.
-    options:
+    options: &options
       binder_kubeconfig:
         description: A kubeconfig's path or content. By default C(gpu_kubeconfig), else the usual places.
         type: raw
@@ -112,3 +112,7 @@ argument_specs:
         description: Seconds to wait.
         type: int
         default: 300
+  render:
+    short_description: Write the manifests to a folder
+    description: Needs no cluster. The folder is C(gpu_render_dir).
+    options: *options
