@@ -9,7 +9,7 @@ import pytest
 from lab import stand_ins, vms
 from lab.binder import NAMESPACE, USER
 from lab.fleet import Fleet, throughout, wait_reason, wait_refused
-from lab.objects import API_VERSION, gpu_claim, namespace, pod, ready_condition
+from lab.objects import gpu_budget, gpu_claim, namespace, pod, ready_condition
 from lab.tenants import ROOT, apply_tenant
 from lab.waiting import eventually, wait_for
 
@@ -35,11 +35,6 @@ def cozystack(api):
 
 def order(api, tenant, name, class_name, count=1):
     api.create(gpu_claim(name, class_name, count, namespace=tenant, wait=True))
-
-
-def budget(name, labels, limits):
-    spec = {"namespaceSelector": {"matchLabels": labels}, "limits": limits}
-    return {"apiVersion": API_VERSION, "kind": "GPUBudget", "metadata": {"name": name}, "spec": spec}
 
 
 def settings(api):
@@ -79,7 +74,7 @@ def test_a_gpubudget_caps_its_namespaces_together_and_lowering_it_evicts_nothing
     fleet = Fleet(api, "capped", {"a": 8})
     for name in ("red", "blue"):
         api.create(namespace(name, {"team": "paint"}))
-    api.create(budget("paint", {"team": "paint"}, {"capped": 3, "total": 5}))
+    api.create(gpu_budget("paint", {"capped": 3, "total": 5}, {"team": "paint"}))
     order(api, "red", "first", "capped", 2)
     api.wait_for("GPUBudget", "paint", lambda found: found["status"]["used"] == {"capped": 2, "total": 2})
     order(api, "blue", "second", "capped", 2)
@@ -181,7 +176,7 @@ def test_a_settled_cluster_sees_no_writes_but_the_lease_under_heartbeats_and_aft
     api, control_plane, binder
 ):
     fleet = Fleet(api, "quiet", {"a": 1, "b": 1, "c": 1})
-    api.create(budget("quiet", {}, {"quiet": 9}))
+    api.create(gpu_budget("quiet", {"quiet": 9}))
     for claim, node in ("held", "a"), ("cordoned", "b"), ("lost", "c"):
         fleet.hold(claim, node)
     fleet.order("waiting")

@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 
 from lab.kubelet import Kubelet
-from lab.objects import node, ready_condition
+from lab.objects import node
 from lab.sysfs import ACCELERATOR, BRIDGE, ETHERNET, NVSWITCH, VGA, Sysfs
 
 L40S = "nvidia.com/AD102GL_L40S"
@@ -50,9 +50,6 @@ class Host:
             "gpu_procfs": str(self.sysfs.proc),
             "gpu_pod_resources_socket": str(self.kubelet.socket),
         }
-
-    def set_ready(self, ready):
-        self._api.patch_status("Node", self.name, {"conditions": [ready_condition(ready)]})
 
     def restart_kubelet(self, *, plugins_register=True):
         self.kubelet.restart(plugins_register=plugins_register)

@@ -6,13 +6,9 @@ import pytest
 from gpuhold.admission.certificates import issue
 from gpuhold.cli.fleet_checks import check_fleet, decode_raw_vm
 from gpuhold.cli.install_checks import certificate
-from lab.objects import API_VERSION, RESOURCE, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import START, PaperCluster
+from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
+from lab.paper_cluster import START, PaperCluster, gpu_node
 from lab.vms import consumer, kubevirt, vm
-
-
-def gpu_node(name, **status):
-    return {"apiVersion": API_VERSION, "kind": "GPUNode", "metadata": {"name": name}, "status": status}
 
 
 @pytest.fixture
