@@ -23,7 +23,6 @@ class Settled(NamedTuple):
     p99_ms: float
     peak_mib: float
     seconds_to_ready: float
-    percent_with_heartbeats: float
 
 
 def throughput(lab: Installation, options: Namespace, report: Report) -> None:
@@ -114,24 +113,20 @@ def settled(lab: Installation, size: Size, samples: int, idle_seconds: int, repo
         costs = (1000 * (cpu_seconds(each) - start) / samples for each, start in before.items())
         report.figure("created to Bound", _spread(waits))
         report.figure("CPU for each", "API server {:.1f} ms, gpu-binder {:.1f} ms".format(*costs))
-        result = Settled(median(waits), percentile(waits, 99), peak_mib(binder), lab.seconds_to_ready, beating)
+        result = Settled(median(waits), percentile(waits, 99), peak_mib(binder), lab.seconds_to_ready)
         report.figure("peak memory", f"{result.peak_mib:.0f} MiB")
     report.target(f"Idle, {size.nodes:,} nodes, without heartbeats", idle, "below", 1, "%")
+    report.target(f"Idle, {size.nodes:,} nodes, with heartbeats", beating, "below", 1, "%")
     report.target(f"Created to Bound, {size.nodes:,} nodes, p99", result.p99_ms, "at most", 100, " ms")
     return result
 
 
-def _smaller(lab: Installation, options: Namespace, report: Report) -> Settled:
+def small(lab: Installation, options: Namespace, report: Report) -> Settled:
     return settled(lab, Size(options.nodes, options.claims), options.samples, options.idle_seconds, report)
 
 
-def small(lab: Installation, options: Namespace, report: Report) -> None:
-    beating = _smaller(lab, options, report).percent_with_heartbeats
-    report.target(f"Idle, {options.nodes:,} nodes, with heartbeats", beating, "below", 1, "%")
-
-
 def large(lab: Installation, options: Namespace, report: Report) -> None:
-    smaller, growth, half = _smaller(lab, options, report), options.growth, options.claims // 2
+    smaller, growth, half = small(lab, options, report), options.growth, options.claims // 2
     size = Size(options.nodes * growth, options.claims * growth, over_budget=half, too_large=half)
     larger = settled(lab, size, options.samples, options.idle_seconds, report)
     report.target("Its median, against the smaller cluster's", larger.median_ms / smaller.median_ms, "at most", 2, "x")
