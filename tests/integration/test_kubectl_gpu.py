@@ -126,7 +126,7 @@ def test_claim_wait_queues_and_returns_when_the_gpus_are_held(admin, shop):
     late = line.tenant("claim second --class line --timeout 1s")
     assert (late.status, "Timed out" in late.err, "kubectl gpu release second" in late.err) == (1, True, True)
 
-    # A test run in the background would pass on its deafness to Ctrl-C.
+    # A background job ignores SIGINT, and its children inherit that.
     command = ["env", "--default-signal=INT", SCRIPTS / "kubectl-gpu", "claim", "second", "--class=line", "--wait"]
     log = line.tenant.kubeconfig.with_suffix(".log")
     waiter = Process(command, log, {"KUBECONFIG": str(line.tenant.kubeconfig)})

@@ -76,7 +76,8 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
         help="whether pods and VMs may ask for GPUs without a claim",
     )
     flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")
-    flag("--usage-retention", type=_retention, default="9600h", metavar="TIME", help="of usage records; 0 is for ever")
+    retention = "how long usage records are kept; 0 is for ever"
+    flag("--usage-retention", type=_retention, default="9600h", metavar="TIME", help=retention)
     switch("--leader-elect", "false is only safe with a single replica")
     for server, port in (("health-probe", 8081), ("metrics", 8080), ("webhook", 9443)):
         text = f"where the {server.replace('-', ' ')} server listens"
