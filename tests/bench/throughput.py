@@ -15,7 +15,7 @@ from bench.models import GPUS_PER_NODE, node_name
 from bench.wire import Arrivals, Call, connect, create_all, watching
 from gpuhold.api.claims import ClaimStatus
 from gpuhold.api.names import CLAIM_FINALIZER
-from gpuhold.rules import status
+from gpuhold.rules.output import claim_status
 from lab.binder import NAMESPACE, SERVICE_ACCOUNT, USER
 from lab.control_plane import ControlPlane
 from lab.objects import RESOURCE
@@ -67,10 +67,10 @@ def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
     calls = []
     for number, claim in enumerate(lab.api.list("GPUClaim")):
         metadata = claim["metadata"]
-        placed = status.placed(ClaimStatus(), node_name(number // GPUS_PER_NODE), RESOURCE, now)
+        placed = claim_status.placed(ClaimStatus(), node_name(number // GPUS_PER_NODE), RESOURCE, now)
         body = {
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": status.explained(placed, None, now),
+            "status": claim_status.with_conditions(placed, None, now),
         }
         path = lab.api.path("GPUClaim", metadata["name"], metadata["namespace"])
         calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", body))

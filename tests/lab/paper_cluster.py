@@ -15,10 +15,10 @@ from gpuhold.api import names
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import sources
 from gpuhold.kube.reflector import header_of
-from gpuhold.rules.planner import Planner
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.world import World
-from gpuhold.rules.writes import Outcome, Verb, Write
+from gpuhold.rules.cache.cache import Cache
+from gpuhold.rules.config import Config
+from gpuhold.rules.engine.planner import Planner
+from gpuhold.rules.output.writes import Outcome, Verb, Write
 from lab import objects, vms
 from lab.api import Object
 
@@ -32,8 +32,8 @@ def stamp(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def cluster_with(*bodies: Object, served: Sequence[str] = (), **policy: object) -> "PaperCluster":
-    cluster = PaperCluster(*served, **policy)
+def cluster_with(*bodies: Object, served: Sequence[str] = (), **config: object) -> "PaperCluster":
+    cluster = PaperCluster(*served, **config)
     cluster.add(*bodies)
     cluster.wait()
     return cluster
@@ -69,9 +69,9 @@ def merged(target: object, patch: object) -> object:
 class PaperCluster:
     """`served` names the optional kinds that the cluster has."""
 
-    def __init__(self, *served: str, **policy: object) -> None:
+    def __init__(self, *served: str, **config: object) -> None:
         self.now = START
-        self.policy = replace(Policy(grace=GRACE), **policy)
+        self.config = replace(Config(grace=GRACE), **config)
         self.served = set(served)
         self.stored: dict[tuple[str, str], Object] = {}
         self.writes: list[Write] = []
@@ -81,9 +81,10 @@ class PaperCluster:
 
     def restart(self) -> None:
         """A new binder, which remembers nothing."""
-        self.world = World()
-        watched = sources(self.policy.namespace)
-        self.feeds = {each.kind.name: Feed(each, self.world, lambda: self.now, lambda: None) for each in watched}
+        self.cache = Cache()
+        self.view = self.cache.view
+        watched = sources(self.config.namespace)
+        self.feeds = {each.kind.name: Feed(each, self.cache, lambda: self.now, lambda: None) for each in watched}
         for kind, feed in self.feeds.items():
             feed.list_started()
             if feed.source.optional and kind not in self.served:
@@ -92,7 +93,7 @@ class PaperCluster:
             for found in self.all(kind):
                 feed.listed(msgspec.json.encode(found))
             feed.list_finished()
-        self.planner = Planner(self.world, self.policy)
+        self.planner = Planner(self.cache, self.config, self.now)
 
     def all(self, kind: str) -> list[Object]:
         return [found for (found_kind, _), found in self.stored.items() if found_kind == kind]
@@ -115,16 +116,13 @@ class PaperCluster:
 
     def step(self) -> list[Write]:
         """Plan one batch of writes, without sending it."""
-        writes = self.planner.next_writes(self.now)
+        writes = list(self.planner.next_writes(self.now))
         if writes or self.planner.has_work:
             return writes
-        return list(filter(None, [self.planner.reporter.next_write(self.now)]))
+        return list(filter(None, [self.planner.reports.next_write(self.now)]))
 
     def send(self, write: Write) -> None:
-        outcome = self.apply(write)
-        self.planner.answered(write, outcome, self.now)
-        if write.then and outcome is Outcome.APPLIED:
-            self.send(write.then)
+        self.planner.answered(write, self.apply(write), self.now)
 
     def settle(self) -> list[Write]:
         """Run until nothing is left to do at this time. Returns what was written."""
@@ -133,7 +131,7 @@ class PaperCluster:
             writes = self.step()
             for write in writes:
                 self.send(write)
-            if not (writes or self.planner.has_work or self.planner.reporter.has_work):
+            if not (writes or self.planner.has_work or self.planner.reports.has_work):
                 return self.writes[first:]
         raise AssertionError(f"The rules never settle: {[write.summary for write in self.writes[-6:]]}")
 

@@ -13,7 +13,7 @@ CALM = GRACE + timedelta(minutes=11)
 
 def check_aftermath(storm):
     storm.wait(CALM)
-    assert not storm.world.bookings, "units are booked for ever"
+    assert not storm.view.bookings, "units are booked for ever"
     every_order_that_fits_is_bound(storm)
     # A new binder looks at everything, so whatever it does, the old one had missed.
     storm.restart()

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from gpuhold.rules.world import World
+from gpuhold.rules.cache.cache import Cache
 from lab.paper_cluster import stamp
 from soak import facts
 
@@ -73,12 +73,12 @@ class Referee:
 
     def check(self):
         self.released_pods_have_their_claims()
-        world = self._storm.world
-        summary = _summary(world)
-        inputs = [dict(table) for table in (world.bookings, *_tables(world))]
+        view = self._storm.view
+        summary = _summary(view)
+        inputs = [dict(table) for table in (view.bookings, *_tables(view))]
         # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
         if inputs != self._inputs:
-            self._inputs, self._rebuilt = inputs, _summary(_rebuild(world, self._storm.now))
+            self._inputs, self._rebuilt = inputs, _summary(_rebuild(view, self._storm.now))
         assert summary == self._rebuilt, "the ledger has drifted"
 
     def released_pods_have_their_claims(self):
@@ -95,21 +95,25 @@ class Referee:
                 assert {each["status"]["nodeName"] for each in own} == {storm.pin(key)}, f"pod {key} lost its node"
 
 
-def _tables(world):
-    return world.namespaces, world.budgets, world.classes, world.gpu_nodes, world.claims, world.pods, world.nodes
+def _tables(view):
+    return view.namespaces, view.budgets, view.classes, view.gpu_nodes, view.claims, view.pods, view.nodes
 
 
-def _rebuild(world, now):
-    rebuilt = World()
-    for table in _tables(world):
+def _rebuild(view, now):
+    rebuilt = Cache()
+    for table in _tables(view):
         for found in table.values():
             rebuilt.put(found, now)
-    for key, booking in world.bookings.items():
+    for key, booking in view.bookings.items():
         rebuilt.book(key, booking)
-    return rebuilt
+    return rebuilt.view
 
 
-def _summary(world):
-    pools = {name: (pool.free, pool.total, list(pool.with_room(1))) for name, pool in world.offers.pools.items()}
-    conflicts = {node: sorted(groups) for node, groups in world.offers.conflicts.items()}
-    return world.ledger.accounts, world.ledger.use_by_scope, world.ledger.use_by_namespace, pools, conflicts
+def _summary(view):
+    free = {name: _free_units(view.free_units(name)) for name in view.classes}
+    conflicts = {node: sorted(groups) for node, groups in view.serving.conflicts.items()}
+    return view.ledger.accounts, view.ledger.use_by_scope, view.ledger.use_by_namespace, free, conflicts
+
+
+def _free_units(free):
+    return free.by_node, free.total, list(free.nodes_with(1))

@@ -9,7 +9,7 @@ from types import SimpleNamespace, coroutine
 from gpuhold.binder.writer import Writer
 from gpuhold.kube.errors import ApiError, UnreachableError
 from gpuhold.kube.reflector import header_of
-from gpuhold.rules.writes import Outcome, Verb
+from gpuhold.rules.output.writes import Outcome, Verb
 from lab import stand_ins
 from lab.paper_cluster import PaperCluster
 
@@ -53,11 +53,11 @@ class Storm(PaperCluster):
             flight.delivery.close()
         self.flights, self.news, self.known = [], {}, dict(self.stored)
         super().restart()
-        view = SimpleNamespace(
-            world=self.world, clock=lambda: self.now, feeds={each.source.kind: each for each in self.feeds.values()}
+        watcher = SimpleNamespace(
+            clock=lambda: self.now, feeds={each.source.kind: each for each in self.feeds.values()}
         )
         network = SimpleNamespace(request=lambda *_: _pause("request"))
-        self._writer = Writer(network, view, self.planner, lambda: True, lambda _: _pause("sleep"))
+        self._writer = Writer(network, watcher, self.planner, lambda: True, lambda _: _pause("sleep"))
 
     def publish(self, found, gone):
         self.referee.saw(found, gone)
@@ -96,8 +96,8 @@ class Storm(PaperCluster):
         self.referee.binder_learnt(kind)
 
     def plan(self):
-        writes = self.planner.next_writes(self.now)
-        writes = writes + list(filter(None, [self.planner.reporter.next_write(self.now)]))
+        writes = list(self.planner.next_writes(self.now))
+        writes += filter(None, [self.planner.reports.next_write(self.now)])
         for write in writes:
             flight = Flight(write, self._writer.deliver(write))
             self.flights.append(flight)
@@ -133,8 +133,6 @@ class Storm(PaperCluster):
 
     def _resume(self, flight, answer):
         flight.answer = None
-        if isinstance(answer, bytes) and flight.write.then:
-            flight.write = flight.write.then
         try:
             flight.asleep = flight.delivery.send(answer) == "sleep"
         except StopIteration:
@@ -151,6 +149,6 @@ class Storm(PaperCluster):
             sent += self.plan()
             for flight in list(self.flights):
                 self.advance(flight, "ok")
-            if not (self.flights or self.news or self.planner.has_work or self.planner.reporter.has_work):
+            if not (self.flights or self.news or self.planner.has_work or self.planner.reports.has_work):
                 return sent
         raise AssertionError(f"the binder never settles: {[(each.name, each.summary) for each in sent[-8:]]}")

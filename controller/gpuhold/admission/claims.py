@@ -10,38 +10,39 @@ from gpuhold.api import names
 from gpuhold.api.claims import Claim, decode_claim
 from gpuhold.api.meta import object_key
 from gpuhold.api.names import Reason
-from gpuhold.rules.orders import DISABLED, order_refusal
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.store import Store
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
+from gpuhold.rules.fit.order_checks import order_refusal
+from gpuhold.rules.output.refusals import DISABLED
 
 _QUEUED = frozenset([Reason.CAPACITY, Reason.BUDGET, Reason.CLASS_NOT_FOUND, Reason.DISABLED])
 
 
-def admit_claim(store: Store, policy: Policy, request: Request) -> Admitted:
+def admit_claim(view: View, config: Config, request: Request) -> Admitted:
     if request.operation != "CREATE":
         # A deleting claim is left alone, so that an administrator can force it out. A policy stops tenants.
-        return Admitted(request.object if request.metadata.deletion_timestamp else _protected(request.object))
+        return Admitted(request.object if request.metadata.deletion_timestamp else _with_finalizer(request.object))
     claim = _order(request)
     if not claim:
         return Admitted(request.object)
     title = f"claim {claim.name or request.object['metadata'].get('generateName', '')}"
     waits = _waits(request, title)
-    protected = _protected(request.object)
-    existing = store.claims.get(claim.key)
+    with_finalizer = _with_finalizer(request.object)
+    existing = view.claims.get(claim.key)
     if existing and not existing.deleted:
         # "Already exists" is the answer to give, not that the claim's own units are taken.
-        return Admitted(protected, provisional=not waits)
-    refusal = order_refusal(store, claim) if policy.enabled else DISABLED
+        return Admitted(with_finalizer, provisional=not waits)
+    refusal = order_refusal(view, claim) if config.enabled else DISABLED
     if not refusal:
         # Budgets find a namespace by its labels.
-        return Admitted(protected, provisional=claim.namespace not in store.namespaces)
+        return Admitted(with_finalizer, provisional=claim.namespace not in view.namespaces)
     message = f"{title} ({refusal.reason.value}): {refusal.message}"
     if refusal.reason not in _QUEUED:
         raise DeniedError(message, provisional=True)
     if waits:
-        return Admitted(protected, (f"queued {message}",))
+        return Admitted(with_finalizer, (f"queued {message}",))
     advice = f'To queue the order instead, annotate it with {names.WAIT_ANNOTATION}: "true"'
-    raise DeniedError(f"{message}. {advice}", provisional=policy.enabled)
+    raise DeniedError(f"{message}. {advice}", provisional=config.enabled)
 
 
 def _order(request: Request) -> Claim | None:
@@ -63,7 +64,7 @@ def _waits(request: Request, title: str) -> bool:
     return word == "true"
 
 
-def _protected(claim: Json) -> Json:
+def _with_finalizer(claim: Json) -> Json:
     claim = deepcopy(claim)
     metadata = section(claim, "metadata")
     finalizers = metadata.get("finalizers") or []

@@ -10,15 +10,15 @@ from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.meta import Metadata, object_key
 from gpuhold.api.references import InvalidReferenceError, Reference, parse_references
-from gpuhold.rules.store import Store
-from gpuhold.rules.waiting import units_of
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.output.wording import units_of
 
 MIGRATION_LABEL = "kubevirt.io/migrationJobUID"
 _MOST_NAMED = 8
 
 
-class Share(NamedTuple):
-    """One item of the annotation. `claim` is None for a template."""
+class Claimed(NamedTuple):
+    """The units that one item of the annotation stands for. `claim` is None for a template."""
 
     gpu_class: GPUClass
     units: int
@@ -34,8 +34,8 @@ class Share(NamedTuple):
         return f"claim {self.claim.name}" if self.claim else f"the claimTemplate of class {self.gpu_class.name}"
 
 
-def titles(shares: Iterable[Share]) -> str:
-    distinct = list(dict.fromkeys(share.title for share in shares))
+def titles(items: Iterable[Claimed]) -> str:
+    distinct = list(dict.fromkeys(item.title for item in items))
     return " and ".join(distinct[:_MOST_NAMED]) + (" and others" if len(distinct) > _MOST_NAMED else "")
 
 
@@ -52,31 +52,31 @@ def read_references(metadata: Metadata) -> tuple[Reference, ...]:
         raise DeniedError(str(error)) from None
 
 
-def find_shares(store: Store, namespace: str, references: Sequence[Reference]) -> list[Share]:
+def find_claimed(view: View, namespace: str, references: Sequence[Reference]) -> list[Claimed]:
     """Refuses what no new consumer may use."""
-    shares = [_share(store, namespace, reference) for reference in references]
+    items = [_claimed(view, namespace, reference) for reference in references]
     totals: Counter[str] = Counter()
-    for share in shares:
-        totals[share.gpu_class.name] += share.units
+    for item in items:
+        totals[item.gpu_class.name] += item.units
     for name, units in totals.items():
-        if units > (most := store.classes[name].max_count):
+        if units > (most := view.classes[name].max_count):
             raise DeniedError(
-                f"{titles(share for share in shares if share.gpu_class.name == name)}: {units_of(units, name)} "
+                f"{titles(item for item in items if item.gpu_class.name == name)}: {units_of(units, name)} "
                 f"exceed the class's maxCount of {most} for one pod or VM; use fewer",
                 provisional=True,
             )
-    return shares
+    return items
 
 
-def _share(store: Store, namespace: str, reference: Reference) -> Share:
+def _claimed(view: View, namespace: str, reference: Reference) -> Claimed:
     if not reference.claim:
-        gpu_class = _class(store, reference.class_name, "a claimTemplate")
+        gpu_class = _class(view, reference.class_name, "a claimTemplate")
         if gpu_class.deleted:
             message = f"a claimTemplate names class {gpu_class.name}, which is being withdrawn; choose another"
             raise DeniedError(message, provisional=True)
-        return Share(gpu_class, reference.units)
+        return Claimed(gpu_class, reference.units)
     title = f"claim {reference.claim}"
-    claim = store.claims.get(object_key(namespace, reference.claim))
+    claim = view.claims.get(object_key(namespace, reference.claim))
     if not claim:
         message = f"{title} does not exist in namespace {namespace}; create the GPUClaim first, or correct the name"
         raise DeniedError(message, provisional=True)
@@ -87,11 +87,11 @@ def _share(store: Store, namespace: str, reference: Reference) -> Share:
         raise DeniedError(
             f"{title} was made from another consumer's claimTemplate; use a claim or template of your own"
         )
-    return Share(_class(store, claim.class_name, title), claim.count, claim)
+    return Claimed(_class(view, claim.class_name, title), claim.count, claim)
 
 
-def _class(store: Store, name: str, asker: str) -> GPUClass:
-    if name not in store.classes:
+def _class(view: View, name: str, asker: str) -> GPUClass:
+    if name not in view.classes:
         message = f"{asker} names class {name}, which does not exist; 'kubectl get gpuclasses' lists them"
         raise DeniedError(message, provisional=True)
-    return store.classes[name]
+    return view.classes[name]

@@ -6,32 +6,32 @@ from copy import deepcopy
 
 from msgspec import convert, to_builtins
 
-from gpuhold.admission.consumers import MIGRATION_LABEL, Share, find_shares, read_references, titles
+from gpuhold.admission.consumers import MIGRATION_LABEL, Claimed, find_claimed, read_references, titles
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
 from gpuhold.api import kinds, names
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.meta import Metadata, object_key
 from gpuhold.api.pods import PodSpec
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.store import Store
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
 
 _VIRT_CONTROLLER = "kubevirt-controller"
 
 
-def admit_pod(store: Store, policy: Policy, request: Request) -> Admitted:
+def admit_pod(view: View, config: Config, request: Request) -> Admitted:
     pod = deepcopy(request.object)
-    if _is_virt_controller(store, request.user_info.username):
-        return _admit_kubevirt_pod(store, request, pod)
-    _admit_ordinary_pod(store, policy, request, section(pod, "spec"))
+    if _is_virt_controller(view, request.user_info.username):
+        return _admit_kubevirt_pod(view, request, pod)
+    _admit_ordinary_pod(view, config, request, section(pod, "spec"))
     return Admitted(pod)
 
 
-def _is_virt_controller(store: Store, username: str) -> bool:
-    installed = store.kubevirt
+def _is_virt_controller(view: View, username: str) -> bool:
+    installed = view.kubevirt
     return installed is not None and username == f"system:serviceaccount:{installed.namespace}:{_VIRT_CONTROLLER}"
 
 
-def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> Admitted:
+def _admit_kubevirt_pod(view: View, request: Request, pod: Json) -> Admitted:
     metadata = request.metadata
     annotations = section(pod, "metadata", "annotations")
     owner = metadata.controller
@@ -45,18 +45,18 @@ def _admit_kubevirt_pod(store: Store, request: Request, pod: Json) -> Admitted:
     # The VMI was checked. If a claim has gone since, the binder says so while the pod waits.
     class_names = []
     for reference in read_references(metadata):
-        claim = store.claims.get(object_key(request.namespace, reference.claim))
+        claim = view.claims.get(object_key(request.namespace, reference.claim))
         class_names.append(claim.class_name if claim else reference.class_name)
     spec = section(pod, "spec")
-    classes = [store.classes[name] for name in class_names if name in store.classes]
+    classes = [view.classes[name] for name in class_names if name in view.classes]
     _tolerate(spec, classes)
     # The label alone could have been copied from the VMI. A migration also has a source.
-    if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in store.released_pods(owner.uid))):
+    if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in view.ungated_pods(owner.uid))):
         _gate(spec)
     return Admitted(pod, provisional=len(classes) < len(class_names))
 
 
-def _admit_ordinary_pod(store: Store, policy: Policy, request: Request, spec: Json) -> None:
+def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json) -> None:
     metadata = request.metadata
     references = read_references(metadata)
     if disguise := _launcher_mark(metadata):
@@ -65,23 +65,23 @@ def _admit_ordinary_pod(store: Store, policy: Policy, request: Request, spec: Js
             f"only KubeVirt may create a VM's pod, and this one, which claims {named}, has {disguise}; remove that",
             provisional=request.user_info.username.endswith(f":{_VIRT_CONTROLLER}"),
         )
-    shares = find_shares(store, request.namespace, references)
+    items = find_claimed(view, request.namespace, references)
     if spec.get("nodeName"):
-        raise DeniedError(f"a pod that uses {titles(shares)} runs where its GPUs are held; remove spec.nodeName")
+        raise DeniedError(f"a pod that uses {titles(items)} runs where its GPUs are held; remove spec.nodeName")
     held: Counter[str] = Counter()
-    for share in shares:
-        held[share.resource] += share.units
-    _give_gpus(spec, held, _chosen_container(metadata, spec, shares))
-    gpu_names = store.gpu_resource_names(policy.resource_names).union(held)
+    for item in items:
+        held[item.resource] += item.units
+    _give_gpus(spec, held, _chosen_container(metadata, spec, items))
+    gpu_names = view.gpu_resource_names(config.resource_names).union(held)
     for resource, units in convert(spec, PodSpec).requests().items():
         if resource in gpu_names and units > held[resource]:
             raise DeniedError(
-                f"the pod asks for {units} of {resource}, but gets {held[resource]} from {titles(shares)}; remove "
+                f"the pod asks for {units} of {resource}, but gets {held[resource]} from {titles(items)}; remove "
                 "the GPU limits from its containers and init containers, since they are filled in, or claim more",
                 provisional=True,
             )
-    _set_runtime_class(spec, shares)
-    _tolerate(spec, (share.gpu_class for share in shares))
+    _set_runtime_class(spec, items)
+    _tolerate(spec, (item.gpu_class for item in items))
     _gate(spec)
 
 
@@ -97,21 +97,21 @@ def _launcher_mark(metadata: Metadata) -> str:
     )
 
 
-def _chosen_container(metadata: Metadata, spec: Json, shares: Sequence[Share]) -> int:
+def _chosen_container(metadata: Metadata, spec: Json, items: Sequence[Claimed]) -> int:
     known = [each.get("name", "") for each in spec.get("containers") or ()]
     if not known:
-        raise DeniedError(f"the pod has no container to give {titles(shares)} to; add one")
+        raise DeniedError(f"the pod has no container to give {titles(items)} to; add one")
     chosen = metadata.annotations.get(names.CONTAINER_ANNOTATION, "").strip().lower() or known[0]
     if chosen not in known:
         raise DeniedError(
-            f"annotation {names.CONTAINER_ANNOTATION} gives {titles(shares)} to container {chosen[:80]!r}, "
+            f"annotation {names.CONTAINER_ANNOTATION} gives {titles(items)} to container {chosen[:80]!r}, "
             f"which the pod lacks; name one of {', '.join(known)}"
         )
     return known.index(chosen)
 
 
 def _give_gpus(spec: Json, held: Counter[str], chosen: int) -> None:
-    """Limits that the user wrote stand. The chosen container, if it has none, gets what the others leave."""
+    """Keep GPU limits that the user wrote. The chosen container, if it has none, gets what the others leave."""
     typed = convert(spec, PodSpec)
     running = [*typed.containers, *(each for each in typed.init_containers if each.restart_policy == "Always")]
     for resource, units in held.items():
@@ -121,12 +121,12 @@ def _give_gpus(spec: Json, held: Counter[str], chosen: int) -> None:
                 section(spec["containers"][chosen], "resources", side)[resource] = str(left)
 
 
-def _set_runtime_class(spec: Json, shares: Sequence[Share]) -> None:
-    wanted = sorted({share.gpu_class.spec.runtime_class_name for share in shares} - {""})
+def _set_runtime_class(spec: Json, items: Sequence[Claimed]) -> None:
+    wanted = sorted({item.gpu_class.spec.runtime_class_name for item in items} - {""})
     if wanted and not spec.get("runtimeClassName"):
         if len(wanted) > 1:
             raise DeniedError(
-                f"{titles(shares)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
+                f"{titles(items)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
             )
         spec["runtimeClassName"] = wanted[0]
 

@@ -30,12 +30,12 @@ class Admitted(NamedTuple):
 
     object: Json
     warnings: tuple[str, ...] = ()
-    # Decided without a fact that the view should have in a moment.
+    # Decided without a fact that the cache should have in a moment.
     provisional: bool = False
 
 
 class DeniedError(Exception):
-    """`provisional` marks a refusal that may be due only to the view lagging behind the cluster."""
+    """`provisional` marks a refusal that may be due only to the cache lagging behind the cluster."""
 
     def __init__(self, message: str, *, provisional: bool = False) -> None:
         super().__init__(message)

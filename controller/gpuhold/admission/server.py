@@ -14,15 +14,15 @@ from gpuhold.admission.claims import admit_claim
 from gpuhold.admission.pods import admit_pod
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, json_patch
 from gpuhold.admission.vmis import admit_vmi
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.store import Store
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
 
-Webhook = Callable[[Store, Policy, Request], Admitted]
+Webhook = Callable[[View, Config, Request], Admitted]
 
 # The API server takes 3 MiB in a request, and a review holds the object twice.
 MAX_BYTES = 7 * 1024 * 1024
-# How long the view may take to show what was created or freed just before the request.
-PATIENCE_SECONDS = 1.0
+# How long the cache may take to show what was created or freed just before the request.
+CACHE_LAG_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 
 
@@ -34,7 +34,7 @@ class _Review(Struct):
     request: Raw
 
 
-def webhooks(store: Store, policy: Policy, is_ready: Callable[[], bool]) -> web.Application:
+def webhooks(view: View, config: Config, is_ready: Callable[[], bool]) -> web.Application:
     async def handle(webhook: Webhook, call: web.Request) -> web.Response:
         try:
             raw = decode(await call.read(), type=_Review).request
@@ -47,7 +47,7 @@ def webhooks(store: Store, policy: Policy, is_ready: Callable[[], bool]) -> web.
             return web.Response(status=400, text=f"Send an admission.k8s.io/v1 AdmissionReview. This is not: {error}\n")
         if not is_ready():
             return web.Response(status=503, text="gpu-binder is still reading the cluster. Try again shortly.\n")
-        response = {"uid": uid} | await _answer(partial(webhook, store, policy), raw)
+        response = {"uid": uid} | await _answer(partial(webhook, view, config), raw)
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         return web.Response(body=encode(review), content_type="application/json")
 
@@ -62,7 +62,7 @@ def webhooks(store: Store, policy: Policy, is_ready: Callable[[], bool]) -> web.
 async def _answer(judge: Callable[[Request], Admitted], raw: Raw) -> Json:
     try:
         request = decode(raw, type=Request)
-        admitted = await _patiently(partial(judge, request))
+        admitted = await _retry_while_provisional(partial(judge, request))
         patch = list(json_patch(request.object, admitted.object))
     except DeniedError as error:
         return _denial(403, "Forbidden", str(error))
@@ -73,8 +73,8 @@ async def _answer(judge: Callable[[Request], Admitted], raw: Raw) -> Json:
     return response | {"patchType": "JSONPatch", "patch": b64encode(encode(patch)).decode()} if patch else response
 
 
-async def _patiently(judge: Callable[[], Admitted]) -> Admitted:
-    deadline, pause = time.monotonic() + PATIENCE_SECONDS, _FIRST_PAUSE
+async def _retry_while_provisional(judge: Callable[[], Admitted]) -> Admitted:
+    deadline, pause = time.monotonic() + CACHE_LAG_SECONDS, _FIRST_PAUSE
     while True:
         last = time.monotonic() >= deadline
         try:

@@ -20,7 +20,7 @@ from gpuhold.admission.review import Json
 from gpuhold.api.kinds import WEBHOOKS, Kind
 from gpuhold.api.meta import short_hash
 from gpuhold.api.names import WEBHOOKS_NAME
-from gpuhold.cluster.view import utc_now
+from gpuhold.cluster.watcher import utc_now
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError

@@ -50,7 +50,7 @@ class GPUClass(Object, kw_only=True, frozen=True):
         return self.spec.max_count or (1 if self.spec.mode == "vgpu" else names.MAX_UNITS)
 
     @property
-    def protected(self) -> bool:
+    def has_finalizer(self) -> bool:
         return names.CLASS_FINALIZER in self.finalizers
 
 

@@ -9,10 +9,12 @@ from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
 from gpuhold.api.names import Phase, Reason
 
 
-class Attachment(Wire, frozen=True):
+class Attachment(Wire, frozen=True, rename={"replaced_pod_uid": "replacedPodUID"}):
     uid: str = ""
     vmi: str | None = None
     pod: str | None = None
+    # The launcher that the binder is deleting, after which it also deletes the VMI.
+    replaced_pod_uid: str | None = None
 
 
 class Rejection(Wire, frozen=True):
@@ -41,8 +43,8 @@ class ClaimStatus(Wire, frozen=True):
         return self.phase is Phase.BOUND or self.phase is Phase.ATTACHED
 
     @property
-    def counts(self) -> bool:
-        """Whether budgets count it."""
+    def in_budgets(self) -> bool:
+        """Budgets count a claim from its first hold, also while it is Lost."""
         return self.phase is not None and self.phase is not Phase.PENDING
 
 
@@ -68,6 +70,11 @@ class Claim(Object, kw_only=True, frozen=True):
         return self.status.holds
 
     @property
+    def is_order(self) -> bool:
+        """Whether it has yet to pass the order checks and get its first node."""
+        return not self.status.in_budgets
+
+    @property
     def lost(self) -> bool:
         return self.status.phase is Phase.LOST
 
@@ -84,7 +91,7 @@ class Claim(Object, kw_only=True, frozen=True):
         return self.status.attached_to.uid if self.status.attached_to else ""
 
     @property
-    def protected(self) -> bool:
+    def has_finalizer(self) -> bool:
         return names.CLAIM_FINALIZER in self.finalizers
 
     @property

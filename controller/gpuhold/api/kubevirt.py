@@ -10,10 +10,12 @@ from gpuhold.api.references import references_of
 
 class VMI(Consumer, kw_only=True, frozen=True):
     kind = kinds.VMI
+    has_started: bool = False
 
 
 class _Status(Wire, frozen=True):
     phase: str = ""
+    node_name: str = ""
 
 
 class _VMI(Wire, frozen=True):
@@ -28,6 +30,7 @@ def decode_vmi(raw: bytes) -> VMI:
         references=references_of(wire.metadata),
         controller=wire.metadata.controller,
         finished=wire.status.phase in ("Succeeded", "Failed"),
+        has_started=bool(wire.status.node_name),
     )
 
 

@@ -63,7 +63,7 @@ class Condition(Wire, frozen=True):
     last_transition_time: datetime | None = None
 
 
-class Subject(NamedTuple):
+class ObjectRef(NamedTuple):
     """Names an object of any kind."""
 
     kind: Kind
@@ -83,8 +83,8 @@ class Object(Struct, kw_only=True, frozen=True, gc=False):
     deleted: datetime | None = None
 
     @property
-    def subject(self) -> Subject:
-        return Subject(self.kind, self.key)
+    def ref(self) -> ObjectRef:
+        return ObjectRef(self.kind, self.key)
 
 
 def object_key(namespace: str, name: str) -> str:
@@ -96,6 +96,11 @@ def find_condition(conditions: tuple[Condition, ...], condition_type: str) -> Co
         if condition.type == condition_type:
             return condition
     return None
+
+
+def whole_seconds(moment: datetime) -> datetime:
+    """As the API server stores times."""
+    return moment.replace(microsecond=0)
 
 
 def short_hash(text: str) -> str:

@@ -31,6 +31,9 @@ class Consumer(Object, kw_only=True, frozen=True):
             for item, reference in enumerate(self.references)
         )
 
+    def references_by_claim(self) -> dict[str, Reference]:
+        return dict(zip(self.claim_keys(), self.references, strict=True))
+
 
 class Constraints(Wire, frozen=True):
     """What a pod that is not on a node yet asks of one."""

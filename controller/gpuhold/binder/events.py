@@ -4,23 +4,22 @@ import logging
 from datetime import datetime
 
 from gpuhold.api import kinds
-from gpuhold.api.meta import short_hash, shorten
+from gpuhold.api.meta import short_hash, shorten, whole_seconds
 from gpuhold.binder import metrics
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
-from gpuhold.rules.status import whole_seconds
-from gpuhold.rules.writes import Notice
+from gpuhold.rules.output.events import Event
 
 log = logging.getLogger(__name__)
 
 _LONGEST_MESSAGE = 1024
 
 
-async def send_event(client: Client, notice: Notice, now: datetime) -> None:
-    about = notice.about
+async def send_event(client: Client, event: Event, now: datetime) -> None:
+    about = event.about
     # The same news about the same version has the same name, so a restart does not repeat it.
-    identity = short_hash(f"{about.uid} {about.version} {notice.message}")
-    event = {
+    identity = short_hash(f"{about.uid} {about.version} {event.message}")
+    body = {
         "metadata": {"name": f"{shorten(about.name, 200)}.{identity}"},
         "involvedObject": {
             "apiVersion": about.kind.api_version,
@@ -29,16 +28,16 @@ async def send_event(client: Client, notice: Notice, now: datetime) -> None:
             "name": about.name,
             "uid": about.uid,
         },
-        "type": "Warning" if notice.warning else "Normal",
-        "reason": notice.reason,
-        "message": notice.message[:_LONGEST_MESSAGE],
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "message": event.message[:_LONGEST_MESSAGE],
         "source": {"component": "gpu-binder"},
         "count": 1,
         "firstTimestamp": whole_seconds(now),
         "lastTimestamp": whole_seconds(now),
     }
     try:
-        await client.request("POST", kinds.EVENT.path(about.namespace), event)
+        await client.request("POST", kinds.EVENT.path(about.namespace), body)
     except KubeError as error:
         if not (isinstance(error, ApiError) and error.status == 409):
             metrics.count_api_error(error)

@@ -14,7 +14,7 @@ from gpuhold.api.catalog import decode_settings
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
-from gpuhold.rules.store import Store
+from gpuhold.rules.cache.view import View
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +46,9 @@ async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
         await asyncio.sleep(backoff.pause(error))
 
 
-def is_superseded(store: Store, term: str) -> bool:
+def is_superseded(view: View, term: str) -> bool:
     """The clock of a paused machine stands still, so its leader still trusts the Lease and would restore its term."""
-    settings = store.settings.get(names.SETTINGS_NAME)
+    settings = view.settings.get(names.SETTINGS_NAME)
     current = settings.values.get("term", "") if settings else ""
     return current != term and current.startswith(_TERM_PREFIX)
 

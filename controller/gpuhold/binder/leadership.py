@@ -13,7 +13,7 @@ from gpuhold.binder.fence import begin_term, is_superseded
 from gpuhold.binder.loop import Loop
 from gpuhold.binder.options import Options
 from gpuhold.binder.retention import sweep_records
-from gpuhold.cluster.view import View
+from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.client import Client
 from gpuhold.kube.lease import Lease
 from gpuhold.kube.tasks import race
@@ -21,37 +21,37 @@ from gpuhold.kube.tasks import race
 log = logging.getLogger(__name__)
 
 
-async def take_part(client: Client, view: View, options: Options) -> None:
-    await view.ready.wait()
+async def take_part(client: Client, watcher: Watcher, options: Options) -> None:
+    await watcher.ready.wait()
     if not options.leader_elect:
-        await _lead(client, view, options, lambda: True)
+        await _lead(client, watcher, options, lambda: True)
         return
     lease = Lease(client, options.namespace, LEASE_NAME, f"{socket.gethostname()}_{secrets.token_hex(4)}")
     try:
         while True:
-            await race(lease.acquire(), _follow(view))
-            await race(lease.keep(), _lead(client, view, options, lease.is_held))
+            await race(lease.acquire(), _follow(watcher))
+            await race(lease.keep(), _lead(client, watcher, options, lease.is_held))
             log.warning("lost the Lease")
     finally:
         await lease.release()
 
 
-async def _follow(view: View) -> None:
+async def _follow(watcher: Watcher) -> None:
     while True:
-        view.world.take_changes()
+        watcher.cache.take_changes()
         await asyncio.sleep(1)
 
 
-async def _lead(client: Client, view: View, options: Options, is_leader: Callable[[], bool]) -> None:
+async def _lead(client: Client, watcher: Watcher, options: Options, is_leader: Callable[[], bool]) -> None:
     term = await begin_term(client, is_leader)
     # The watches may not have shown the last leader's last writes yet.
-    await view.list_afresh()
+    await watcher.list_afresh()
 
     def may_write() -> bool:
-        return is_leader() and not (options.leader_elect and is_superseded(view.world, term))
+        return is_leader() and not (options.leader_elect and is_superseded(watcher.cache.view, term))
 
-    loop = Loop(client, view, replace(options.policy, term=term), may_write)
+    loop = Loop(client, watcher, replace(options.config, term=term), may_write)
     log.info("leading", extra={"term": term})
-    with metrics.leading(loop.planner, view.clock):
-        sweeps = [sweep_records(client, options.usage_retention, view.clock)] if options.usage_retention else []
+    with metrics.leading(loop.planner, watcher.clock):
+        sweeps = [sweep_records(client, options.usage_retention, watcher.clock)] if options.usage_retention else []
         await race(loop.run(), *sweeps)

@@ -1,4 +1,4 @@
-"""The leader's loop: watch events update the view, the planner turns them into writes, the writer sends them."""
+"""The leader's loop: watch events update the cache, the planner turns them into writes, the writer sends them."""
 
 import asyncio
 import logging
@@ -8,11 +8,11 @@ from typing import Any
 from gpuhold.api import kinds
 from gpuhold.binder.events import send_event
 from gpuhold.binder.writer import Writer
-from gpuhold.cluster.view import View
+from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.client import Client
-from gpuhold.rules.planner import Planner
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.writes import Write
+from gpuhold.rules.config import Config
+from gpuhold.rules.engine.planner import Planner
+from gpuhold.rules.output.writes import Write
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ _CROWDED_PAUSE = 1.0
 class Loop:
     """A set is decided only when its writes can leave at once, so no queue holds stale decisions."""
 
-    def __init__(self, client: Client, view: View, policy: Policy, may_write: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, watcher: Watcher, config: Config, may_write: Callable[[], bool]) -> None:
         self._client = client
-        self._view = view
+        self._watcher = watcher
         self._may_write = may_write
-        self.planner = Planner(view.world, policy)
-        self._writer = Writer(client, view, self.planner, may_write)
+        self.planner = Planner(watcher.cache, config, watcher.clock())
+        self._writer = Writer(client, watcher, self.planner, may_write)
         self._tasks: set[asyncio.Task[None]] = set()
         self._claim_writes: set[object] = set()
         self._report_writes: set[object] = set()
@@ -48,7 +48,7 @@ class Loop:
     async def run(self) -> None:
         try:
             while self._may_write():
-                self._view.news.clear()
+                self._watcher.news.clear()
                 try:
                     more = self._dispatch()
                 except Exception:
@@ -58,13 +58,12 @@ class Loop:
         finally:
             for task in self._tasks:
                 task.cancel()
-            # The webhooks go on reading this world.
-            for key in list(self._view.world.bookings):
-                self._view.world.book(key, None)
+            # The webhooks go on reading this cache.
+            self._watcher.cache.drop_bookings()
 
     def _dispatch(self) -> bool:
         """Fill the free slots. Returns whether to come back without waiting for news."""
-        planner, now = self.planner, self._view.clock()
+        planner, now = self.planner, self._watcher.clock()
         planner.catch_up(now)
         while self._has_claim_slot() and (writes := planner.next_writes(now)):
             for write in writes:
@@ -72,14 +71,14 @@ class Loop:
                     self._put_pods_first()
                 self._deliver(write, self._claim_writes)
         planner.catch_up(now)
-        while len(self._report_writes) < _REPORT_WRITES and (report := planner.reporter.next_write(now)):
+        while len(self._report_writes) < _REPORT_WRITES and (report := planner.reports.next_write(now)):
             self._deliver(report, self._report_writes)
         event_slots = 1 if planner.has_work else _EVENT_WRITES
-        while planner.notices and len(self._event_writes) < event_slots:
+        while planner.events.pending and len(self._event_writes) < event_slots:
             token = object()
-            self._start(send_event(self._client, planner.notices.popleft(), now), token, self._event_writes)
+            self._start(send_event(self._client, planner.events.pending.popleft(), now), token, self._event_writes)
         return (planner.has_work and self._has_claim_slot()) or (
-            planner.reporter.has_work and len(self._report_writes) < _REPORT_WRITES
+            planner.reports.has_work and len(self._report_writes) < _REPORT_WRITES
         )
 
     def _has_claim_slot(self) -> bool:
@@ -90,7 +89,7 @@ class Loop:
         def resume() -> None:
             self._pods_first = None
             # The few writes under way may hang, and then no reply would wake the loop.
-            self._view.news.set()
+            self._watcher.news.set()
 
         if self._pods_first:
             self._pods_first.cancel()
@@ -118,15 +117,15 @@ class Loop:
 
     def _vacate(self, token: object, slots: set[object]) -> None:
         slots.discard(token)
-        self._view.news.set()
+        self._watcher.news.set()
 
     async def _wait(self) -> None:
         alarm = None
         if deadline := self.planner.next_deadline:
-            seconds = (deadline - self._view.clock()).total_seconds()
-            alarm = asyncio.get_running_loop().call_later(seconds, self._view.news.set)
+            seconds = (deadline - self._watcher.clock()).total_seconds()
+            alarm = asyncio.get_running_loop().call_later(seconds, self._watcher.news.set)
         try:
-            await self._view.news.wait()
+            await self._watcher.news.wait()
         finally:
             if alarm:
                 alarm.cancel()

@@ -14,7 +14,7 @@ from gpuhold.binder.options import Options, parse_options
 from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
 from gpuhold.cluster.preflight import check_access
 from gpuhold.cluster.sources import sources
-from gpuhold.cluster.view import View
+from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.client import connect
 from gpuhold.kube.errors import KubeError
 from gpuhold.kube.tasks import race
@@ -49,13 +49,13 @@ async def _run(options: Options) -> None:
         client = await stack.enter_async_context(connect(options.kubeconfig, agent="gpu-binder"))
         watched = sources(options.namespace)
         await check_access(client, watched)
-        view = View(client, watched)
+        watcher = Watcher(client, watched)
         keeper = CertificateKeeper(client, options.namespace)
         webhook_address = options.webhook_bind_address
-        admission = webhooks(view.world, options.policy, view.ready.is_set)
+        admission = webhooks(watcher.cache.view, options.config, watcher.ready.is_set)
 
         def is_ready() -> bool:
-            return view.ready.is_set() and (keeper.ready or not webhook_address)
+            return watcher.ready.is_set() and (keeper.ready or not webhook_address)
 
         for server in (
             serving(admission, webhook_address, "--webhook-bind-address", keeper.context),
@@ -64,4 +64,4 @@ async def _run(options: Options) -> None:
         ):
             await stack.enter_async_context(server)
         log.info("started", extra={"server": client.server})
-        await race(view.run(), take_part(client, view, options), *([keeper.run()] if webhook_address else []))
+        await race(watcher.run(), take_part(client, watcher, options), *([keeper.run()] if webhook_address else []))

@@ -10,8 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gpuhold.kube.errors import ApiError
-from gpuhold.rules.planner import Planner
-from gpuhold.rules.pools import selecting_classes
+from gpuhold.rules.engine.planner import Planner
 
 BIND_SECONDS = Histogram(
     "gpuhold_bind_duration_seconds",
@@ -61,7 +60,7 @@ class _ClusterCollector(Collector):
         values = self._count()
         for figure, (name, text) in _BY_CLASS.items():
             family = GaugeMetricFamily(name, text, labels=["class"])
-            for class_name in sorted(self._planner.world.classes):
+            for class_name in sorted(self._planner.view.classes):
                 family.add_metric([class_name], values[figure][class_name,])
             yield family
         for figure, (name, text) in _BY_NAMESPACE.items():
@@ -71,16 +70,16 @@ class _ClusterCollector(Collector):
             yield family
 
     def _count(self) -> dict[str, collections.Counter[tuple[str, ...]]]:
-        world, now = self._planner.world, self._clock()
+        view, now = self._planner.view, self._clock()
         values: dict[str, collections.Counter[tuple[str, ...]]] = collections.defaultdict(collections.Counter)
-        for node in world.nodes.values():
-            for classes in selecting_classes(node, world.offers.classes_by_resource) if node.ready else ():
-                for gpu_class in classes:
-                    values["capacity"][gpu_class.name,] += world.served(node.name, gpu_class.resource)
-        short = set[str]().union(*self._planner.losses.expected.values())
-        for gpu_class in world.classes.values():
+        for node in view.nodes.values():
+            for resource in view.supply.resources(node.name) if node.ready else ():
+                for gpu_class in view.serving.selecting(node, resource):
+                    values["capacity"][gpu_class.name,] += view.supply.served(node.name, gpu_class.resource)
+        short = set[str]().union(*view.expected_units.values())
+        for gpu_class in view.classes.values():
             values["lost capacity"][gpu_class.name,] = int(gpu_class.resource in short)
-        for claim in world.claims.values():
+        for claim in view.claims.values():
             of_class, of_namespace = (claim.class_name,), (claim.namespace, claim.class_name)
             if claim.holds:
                 values["bound"][of_class] += claim.count

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from gpuhold.api.resources import is_extended
 from gpuhold.flags import Address, address, boolean, duration
-from gpuhold.rules.policy import Policy
+from gpuhold.rules.config import Config
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Options:
     webhook_bind_address: Address | None
 
     @property
-    def policy(self) -> Policy:
-        return Policy(
+    def config(self) -> Config:
+        return Config(
             enabled=self.enable_gpu,
             grace=self.lost_capacity_grace,
             namespace=self.namespace,
@@ -65,14 +65,14 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
 
     flag("--version", action="version", version=version("gpuhold"))
     flag("--kubeconfig", metavar="FILE", help="without it, KUBECONFIG, else the pod's ServiceAccount")
-    flag("--namespace", type=str.strip, default=Policy.namespace, help="where the Lease and the certificates are kept")
+    flag("--namespace", type=str.strip, default=Config.namespace, help="where the Lease and the certificates are kept")
     switch("--enable-gpu", "false places nothing, but still completes deletions and records usage")
     flag("--gpu-resource-names", type=_resource_names, default="", metavar="A,B", help="further GPU resource names")
     flag(
         "--gpu-raw-resource-names",
         type=lambda text: text.strip().lower(),
         choices=["allowed", "forbidden"],
-        default=Policy.raw_requests,
+        default=Config.raw_requests,
         help="whether pods and VMs may ask for GPUs without a claim",
     )
     flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")

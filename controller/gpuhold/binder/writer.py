@@ -5,12 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from gpuhold.binder import metrics
-from gpuhold.cluster.view import View
+from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
-from gpuhold.rules.planner import Planner
-from gpuhold.rules.writes import Outcome, Verb, Write
+from gpuhold.rules.engine.planner import Planner
+from gpuhold.rules.output.writes import Outcome, Verb, Write
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +22,13 @@ class Writer:
     def __init__(
         self,
         client: Client,
-        view: View,
+        watcher: Watcher,
         planner: Planner,
         may_write: Callable[[], bool],
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         self._client = client
-        self._view = view
+        self._watcher = watcher
         self._planner = planner
         self._may_write = may_write
         self._sleep = sleep
@@ -54,27 +54,24 @@ class Writer:
                     may_have_landed |= not (isinstance(error, ApiError) and error.status == 429)
                     first_try_over()
                     await self._sleep(backoff.pause(error))
-                    if not self._planner.outbox.is_pending(write):
+                    if not self._planner.in_flight.is_unsettled(write):
                         return
         if outcome is None:
             return
-        self._planner.answered(write, outcome, self._view.clock(), complaint)
-        if outcome is Outcome.APPLIED:
-            if write.summary != "reported":
-                log.info(write.summary, extra=_fields(write))
-            if write.then:
-                await self.deliver(write.then)
+        self._planner.answered(write, outcome, self._watcher.clock(), complaint)
+        if outcome is Outcome.APPLIED and not write.is_report:
+            log.info(write.summary, extra=_fields(write))
 
     async def _send(self, write: Write) -> None:
         creating = write.verb is Verb.CREATE
         path = write.kind.path(write.namespace, "" if creating else write.name, write.subresource)
-        query = None if write.verb is Verb.DELETE else {"fieldManager": self._planner.policy.term}
-        claim = self._view.world.claims.get(write.subject.key)
+        query = None if write.verb is Verb.DELETE else {"fieldManager": self._planner.config.term}
+        claim = self._planner.view.claims.get(write.ref.key)
         reply = await self._client.request(write.verb.value, path, write.body, query)
         if write.verb is Verb.PATCH:
-            self._view.feeds[write.kind].replied(reply)
-        if claim and write.subresource and write.booking and write.booking.holds and not claim.status.counts:
-            metrics.BIND_SECONDS.observe(max((self._view.clock() - claim.created).total_seconds(), 0))
+            self._watcher.feeds[write.kind].replied(reply)
+        if claim and write.subresource and write.booking and write.booking.holds and claim.is_order:
+            metrics.BIND_SECONDS.observe(max((self._watcher.clock() - claim.created).total_seconds(), 0))
 
 
 def _outcome_of(write: Write, error: Exception) -> Outcome | None:
@@ -86,7 +83,7 @@ def _outcome_of(write: Write, error: Exception) -> Outcome | None:
 
 
 def _fields(write: Write) -> dict[str, object]:
-    fields: dict[str, object] = {"kind": write.kind.name, "key": write.subject.key}
+    fields: dict[str, object] = {"kind": write.kind.name, "key": write.ref.key}
     if write.booking and write.booking.node_name:
         fields["node"] = write.booking.node_name
     return fields

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from msgspec import DecodeError
 
-from gpuhold.cli.options import parse_options
 from gpuhold.cli.output import Report, show, tell
+from gpuhold.cli.parser import parse_options
 from gpuhold.cli.session import open_session
 from gpuhold.kube.errors import KubeError, UnreachableError
 

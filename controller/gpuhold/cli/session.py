@@ -12,15 +12,16 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source, sources
-from gpuhold.cluster.view import utc_now
+from gpuhold.cluster.watcher import utc_now
 from gpuhold.kube.client import Client, Query, connect
 from gpuhold.kube.errors import ApiError, KubeError
-from gpuhold.rules.policy import Policy
-from gpuhold.rules.world import World
+from gpuhold.rules.cache.cache import Cache
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
 
 INSTALL = "ansible-playbook gpuhold.k8s.install"
 
-SOURCES = {source.kind: source for source in sources(Policy.namespace)}
+SOURCES = {source.kind: source for source in sources(Config.namespace)}
 # What it takes to count a node's units. Nodes come first, since that refusal is the plainest to a tenant.
 FLEET = (kinds.NODE, kinds.CLASS, kinds.GPU_NODE, kinds.SETTINGS, kinds.CLAIM, kinds.POD, kinds.KUBEVIRT)
 # What it takes to decide as the binder does.
@@ -68,13 +69,16 @@ class Session:
         except ApiError as error:
             raise self._explained(error, kind, "") from None
 
-    async def world(self, wanted: Iterable[Kind]) -> World:
+    async def view(self, wanted: Iterable[Kind]) -> View:
+        return (await self.cache(wanted)).view
+
+    async def cache(self, wanted: Iterable[Kind]) -> Cache:
         return await self._load(SOURCES[kind] for kind in wanted)
 
     async def claims(self, namespace: str, name: str = "") -> list[Claim]:
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}
-        world = await self._load([replace(SOURCES[kinds.CLAIM], namespace=namespace, query=query)])
-        return sorted(world.claims.values(), key=lambda claim: (claim.namespace, claim.name))
+        cache = await self._load([replace(SOURCES[kinds.CLAIM], namespace=namespace, query=query)])
+        return sorted(cache.view.claims.values(), key=lambda claim: (claim.namespace, claim.name))
 
     async def claim(self, name: str) -> Claim:
         found = await self.claims(self.namespace, name)
@@ -84,14 +88,14 @@ class Session:
             raise CommandError(f"There is no claim {name} in {place(self.namespace)}. 'kubectl gpu claims' lists them.")
         return found[0]
 
-    async def _load(self, wanted: Iterable[Source]) -> World:
-        world = World()
-        lists = (self._list(Feed(source, world, utc_now, lambda: None)) for source in wanted)
+    async def _load(self, wanted: Iterable[Source]) -> Cache:
+        cache = Cache()
+        lists = (self._list(Feed(source, cache, utc_now, lambda: None)) for source in wanted)
         # The first failure in order, not in time, so that one cause always gives one message.
         for failure in await asyncio.gather(*lists, return_exceptions=True):
             if failure:
                 raise failure
-        return world
+        return cache
 
     async def _list(self, feed: Feed) -> None:
         source = feed.source

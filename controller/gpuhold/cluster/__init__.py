@@ -1,1 +1,1 @@
-"""Watches that feed one indexed view of the cluster."""
+"""Watches that feed the rules' cache."""

@@ -1,28 +1,28 @@
-"""One kind's way from the API server into the world."""
+"""One kind's way from the API server into the cache."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from datetime import datetime
 
-from gpuhold.api.meta import Object, Subject, object_key
+from gpuhold.api.meta import Object, ObjectRef, object_key
 from gpuhold.cluster.sources import Source
 from gpuhold.kube.reflector import Header, header_of
-from gpuhold.rules.store import Availability
-from gpuhold.rules.world import World
+from gpuhold.rules.cache.cache import Cache
+from gpuhold.rules.cache.view import Availability
 
 log = logging.getLogger(__name__)
 
 
 class Feed:
-    def __init__(self, source: Source, world: World, clock: Callable[[], datetime], notify: Callable[[], None]) -> None:
+    def __init__(self, source: Source, cache: Cache, clock: Callable[[], datetime], notify: Callable[[], None]) -> None:
         self.source = source
         # Set once the kind is listed or, if it is optional, known to be out of reach.
         self.settled = asyncio.Event()
-        self._world = world
+        self._cache = cache
         self._clock = clock
         self._notify = notify
-        self._table = world.objects[source.kind]
+        self._table = cache.table(source.kind)
         self._before_list: dict[str, int] = {}
         self._listed: dict[str, Object] = {}
 
@@ -39,11 +39,11 @@ class Feed:
     def list_finished(self) -> None:
         now = self._clock()
         for key in self._table.keys() - self._listed.keys():
-            self._world.drop(Subject(self.source.kind, key))
+            self._cache.drop(ObjectRef(self.source.kind, key), now)
         for key, found in self._listed.items():
             # Versions go down when etcd is restored. Only a reply that came meanwhile beats the list.
-            untouched = self._world.version(found.subject) == self._before_list.get(key)
-            self._world.put(found, now, even_if_older=untouched)
+            untouched = self._cache.view.version(found.ref) == self._before_list.get(key)
+            self._cache.put(found, now, even_if_older=untouched)
         self._before_list, self._listed = {}, {}
         self._settle(Availability.SERVED)
 
@@ -52,12 +52,12 @@ class Feed:
             return
         if not served:
             for key in list(self._table):
-                self._world.drop(Subject(self.source.kind, key))
+                self._cache.drop(ObjectRef(self.source.kind, key), self._clock())
         self._settle(Availability.UNREADABLE if served else Availability.ABSENT)
 
     def changed(self, header: Header, raw: bytes) -> None:
         if found := self._decode(raw):
-            self._world.put(found, self._clock())
+            self._cache.put(found, self._clock())
             self._notify()
         else:
             self.deleted(header)
@@ -65,14 +65,14 @@ class Feed:
     def deleted(self, header: Header) -> None:
         key = object_key(header.namespace, header.name)
         if key in self._table:
-            self._world.drop(Subject(self.source.kind, key))
+            self._cache.drop(ObjectRef(self.source.kind, key), self._clock())
             self._notify()
 
     def replied(self, raw: bytes) -> None:
         """Only the watch adds objects: a reply may arrive after the news of its object's deletion."""
         found = self.source.decode(raw)
         if found and found.key in self._table and self._table[found.key].uid == found.uid:
-            self._world.put(found, self._clock())
+            self._cache.put(found, self._clock())
 
     def _decode(self, raw: bytes) -> Object | None:
         """An unreadable object keeps its last readable version, so that its hold is not resold."""
@@ -87,8 +87,7 @@ class Feed:
 
     def _settle(self, availability: Availability) -> None:
         kind = self.source.kind
-        if self.source.optional and self._world.availabilities.get(kind) is not availability:
+        if self.source.optional and self._cache.set_availability(kind, availability, self._clock()):
             log.info("optional kind", extra={"kind": kind.name, "availability": availability.value})
-            self._world.set_availability(kind, availability, self._clock())
         self.settled.set()
         self._notify()

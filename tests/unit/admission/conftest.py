@@ -30,6 +30,6 @@ def cluster():
 def admit(cluster):
     def ask(body, user="tenant", operation="CREATE"):
         request = Request(body, operation, body["metadata"]["namespace"], User(user))
-        return WEBHOOKS[body["kind"]](cluster.world, cluster.policy, request)
+        return WEBHOOKS[body["kind"]](cluster.view, cluster.config, request)
 
     return ask

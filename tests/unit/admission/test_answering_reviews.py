@@ -19,7 +19,7 @@ def ready():
 
 @pytest.fixture
 async def client(cluster, ready):
-    async with TestClient(TestServer(server.webhooks(cluster.world, cluster.policy, lambda: ready[0]))) as connected:
+    async with TestClient(TestServer(server.webhooks(cluster.view, cluster.config, lambda: ready[0]))) as connected:
         yield connected
 
 
@@ -44,19 +44,19 @@ def test_a_patch_escapes_keys_and_touches_only_what_differs():
 
 
 async def test_a_claim_that_reaches_the_view_late_is_found(cluster, client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 60)
     asyncio.get_running_loop().call_later(0.2, cluster.add, gpu_claim("late", "l40s"))
     assert (await ask(client, "/pods", pod("p", **consumer(["late"]))))["allowed"]
 
 
 async def test_a_refusal_that_news_cannot_change_does_not_wait(client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 3600)
     response = await asyncio.wait_for(ask(client, "/pods", pod("p", **consumer(["train"]), nodeName="gpu-1")), 30)
     assert (response["allowed"], response["status"]["code"]) == (False, 403)
 
 
 async def test_patience_ends_and_the_address_may_have_a_path(client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 0.02)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 0.02)
     assert not (await ask(client, "/pods", pod("p", **consumer(["never"]))))["allowed"]
     response = await ask(client, "/behind/proxy/claims", gpu_claim("c", "l40s", namespace="unseen"))
     assert [each["path"] for each in json.loads(b64decode(response["patch"]))] == ["/metadata/finalizers"]

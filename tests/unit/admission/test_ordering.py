@@ -61,7 +61,7 @@ def test_an_unclear_wait_annotation_is_refused(admit):
 
 
 def test_a_disabled_binder_says_so(cluster, admit):
-    cluster.policy = replace(cluster.policy, enabled=False)
+    cluster.config = replace(cluster.config, enabled=False)
     with pytest.raises(DeniedError, match="--enable-gpu=false"):
         admit(order("l40s"))
 

@@ -3,9 +3,9 @@ import re
 import pytest
 from rich.text import Text
 
-from gpuhold.cli.nodes import bar
-from gpuhold.cli.occupancy import Occupancy
+from gpuhold.cli.commands.nodes import bar
 from gpuhold.cli.output import Field, Report, Table, show
+from gpuhold.cli.views.occupancy import Occupancy
 
 ODD = "[red]a[/red] :smile: \x1b]0;title\x07\x9b2J\u202e\nb"
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from gpuhold.cli.arguments import moment
-from gpuhold.cli.options import parse_options
+from gpuhold.cli.parser import parse_options
 from lab.plugin import run
 
 COMMANDS = ("classes", "nodes", "claims", "claim", "release", "explain", "drain-preview", "usage", "doctor")

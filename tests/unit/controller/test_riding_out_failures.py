@@ -16,16 +16,17 @@ from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import connect
 from gpuhold.kube.errors import ApiError, UnreachableError
 from gpuhold.kube.tasks import race
-from gpuhold.rules.writes import Outcome, create
+from gpuhold.rules.output.writes import Outcome, create
+from gpuhold.rules.reports.by_kind import REPORTS
 from lab.objects import gpu_claim, gpu_class, namespace, node
 from lab.paper_cluster import cluster_with, gated_pod
 
 PATIENCE = 15
 
 
-def view_of(cluster):
+def watcher_of(cluster):
     feeds = {each.source.kind: each for each in cluster.feeds.values()}
-    return SimpleNamespace(world=cluster.world, clock=lambda: cluster.now, feeds=feeds, news=asyncio.Event())
+    return SimpleNamespace(cache=cluster.cache, clock=lambda: cluster.now, feeds=feeds, news=asyncio.Event())
 
 
 async def lead_until_a_healthy_claim_is_written(broken_claims):
@@ -42,9 +43,9 @@ async def lead_until_a_healthy_claim_is_written(broken_claims):
             reached.set()
         raise ApiError(500, "failed calling webhook")
 
-    loop = Loop(SimpleNamespace(request=request), view_of(cluster), cluster.policy, lambda: True)
+    loop = Loop(SimpleNamespace(request=request), watcher_of(cluster), cluster.config, lambda: True)
     await asyncio.wait_for(race(loop.run(), reached.wait()), PATIENCE)
-    return cluster.world, written
+    return cluster.view, written
 
 
 async def test_hundreds_of_failing_writes_do_not_stop_another_tenants():
@@ -53,13 +54,13 @@ async def test_hundreds_of_failing_writes_do_not_stop_another_tenants():
 
 
 async def test_a_former_leaders_webhooks_count_no_units_that_it_had_only_booked():
-    world, _ = await lead_until_a_healthy_claim_is_written(2)
-    assert world.offers.pools["l40s"].total == 1000
+    view, _ = await lead_until_a_healthy_claim_is_written(2)
+    assert view.free_units("l40s").total == 1000
 
 
 async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answered(monkeypatch):
     # Or the deadline of the class's status would wake the loop too.
-    monkeypatch.setattr("gpuhold.rules.reporter._COALESCE", timedelta(hours=1))
+    monkeypatch.setitem(REPORTS, kinds.CLASS, REPORTS[kinds.CLASS]._replace(interval=timedelta(hours=1)))
     cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
     cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(50)), gated_pod("p", ["held"]))
     claims, first_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
@@ -75,7 +76,7 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
         assert claims == ["held", "order-0"]
         await all_slots_used.wait()
 
-    loop = Loop(SimpleNamespace(request=hang), view_of(cluster), cluster.policy, lambda: True)
+    loop = Loop(SimpleNamespace(request=hang), watcher_of(cluster), cluster.config, lambda: True)
     await asyncio.wait_for(race(loop.run(), look()), PATIENCE)
     assert claims[1:] == [f"order-{number}" for number in range(15)]
 
@@ -83,13 +84,13 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
 async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
     cluster, answers, outcomes = cluster_with(), [UnreachableError("no answer"), ApiError(404, "no namespace")], []
     write = create(kinds.WORKLOAD, {"name": "gpu-a", "namespace": "gone"}, {}, "created Workload")
-    cluster.planner.outbox.send(write, write.subject)
+    cluster.planner.in_flight.add(write, write.ref)
     cluster.planner.answered = lambda write, outcome, *_rest: outcomes.append(outcome)
 
     async def request(*_):
         raise answers.pop(0)
 
-    await Writer(SimpleNamespace(request=request), view_of(cluster), cluster.planner, lambda: True).deliver(write)
+    await Writer(SimpleNamespace(request=request), watcher_of(cluster), cluster.planner, lambda: True).deliver(write)
     assert outcomes == [Outcome.REFUSED]
 
 

@@ -87,6 +87,9 @@ spec:
                     vmi: {type: string, description: The name of a VirtualMachineInstance.}
                     pod: {type: string, description: The name of an ordinary pod.}
                     uid: {type: string, description: The consumer's UID.}
+                    replacedPodUID:
+                      description: A launcher that cannot start. The binder deletes it and then the VMI, so that a VM with runStrategy Once gets a new one.
+                      type: string
                 boundAt: {type: string, format: date-time, description: When the claim was last placed on a node.}
                 heldSince: {type: string, format: date-time, description: When the unbroken hold began. A move keeps it.}
                 heldUntil: {type: string, format: date-time, description: "When that hold ended, if it has."}

@@ -1,0 +1,1 @@
+"""The checks of `kubectl gpu doctor`."""

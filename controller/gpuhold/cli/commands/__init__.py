@@ -1,0 +1,1 @@
+"""One file a command, with its arguments. None imports another."""

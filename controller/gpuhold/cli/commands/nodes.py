@@ -1,0 +1,135 @@
+"""kubectl gpu nodes"""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from msgspec.json import decode
+from rich.text import Text
+
+from gpuhold.api import kinds
+from gpuhold.api.nodes import Node
+from gpuhold.cli import arguments
+from gpuhold.cli.command import Command
+from gpuhold.cli.output import Block, Cell, Field, Report, Table, draws_blocks
+from gpuhold.cli.session import FLEET, Session
+from gpuhold.cli.views import claims
+from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, occupancies
+from gpuhold.rules.cache.view import View
+
+# In the order of Occupancy's fields. Shapes differ too, for those who see no colour.
+_BLOCKS, _LETTERS = "█▒▞·✕", "#=r.x"
+_STYLES = ("green", "cyan", "magenta", "dim", "red")
+_MEANINGS = ("running", "held and idle", "raw (no claim)", "free", "lost")
+_LONGEST_BAR = 16
+
+
+async def run(session: Session, options: Namespace) -> Report:
+    """Shows how each node's GPUs are used. With a name, also that node's cards, their users and its claims."""
+    view = await session.view(FLEET)
+    nodes = find_nodes(view, [options.node] if options.node else sorted(view.nodes))
+    gpus = gpu_names(view)
+    items = [_summary(view, node, gpus) for node in nodes]
+    items = [item for item in items if options.node or item["resources"] or item["name"] in view.gpu_nodes]
+    headers = ("NODE", "STATUS", "CLASS", "OCCUPANCY", *(name.upper() for name in Occupancy._fields))
+    blocks: list[Block] = [Table(headers, [row for item in items for row in _rows(item)])]
+    if not items:
+        return Report({"items": []}, [], ["No node has GPUs. The playbook gpuhold.k8s.onboard reports them."])
+    if options.node:
+        blocks += await _details(session, view, items[0])
+    parts = zip(_shapes(), _STYLES, _MEANINGS, strict=True)
+    legend = Text("   ").join(Text.assemble((shape, style), f" {meaning}") for shape, style, meaning in parts)
+    return Report(items[0] if options.node else {"items": items}, blocks, [legend])
+
+
+def bar(occupancy: Occupancy) -> Text:
+    """One cell a unit, or to scale when there are many. No part that has units vanishes."""
+    total = sum(occupancy)
+    cells = list(occupancy)
+    if total > _LONGEST_BAR:
+        cells = [max(round(units * _LONGEST_BAR / total), 1) if units else 0 for units in occupancy]
+        cells[cells.index(max(cells))] += _LONGEST_BAR - sum(cells)
+    return Text.assemble(*((shape * n, style) for shape, n, style in zip(_shapes(), cells, _STYLES, strict=True)))
+
+
+def _shapes() -> str:
+    return _BLOCKS if draws_blocks() else _LETTERS
+
+
+def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
+    resources = []
+    for resource, occupancy in occupancies(view, node, gpus).items():
+        classes = sorted(each.name for each in view.serving.selecting(node, resource))
+        resources.append({"resourceName": resource, "classes": classes, **occupancy._asdict()})
+    serving = view.serving.by_node.get(node.name, {})
+    conflict = node.name in view.serving.conflicts
+    refused = any(name not in serving for each in resources for name in each["classes"])
+    states = {
+        "NotReady": not node.ready,
+        "Cordoned": node.cordoned,
+        "Conflict": conflict,
+        "Tainted": refused and node.schedulable and not conflict,
+    }
+    status = ",".join(state for state, applies in states.items() if applies) or "Ready"
+    return {"name": node.name, "status": status, "resources": resources}
+
+
+def _rows(item: dict[str, Any]) -> list[tuple[Cell, ...]]:
+    node = (item["name"], Text(item["status"], "" if item["status"] == "Ready" else "yellow"))
+    rows: list[tuple[Cell, ...]] = []
+    for each in item["resources"]:
+        occupancy = Occupancy(*(each[name] for name in Occupancy._fields))
+        offer = ",".join(each["classes"]) or Text(f"({each['resourceName']})", "dim")
+        rows.append((*node, offer, bar(occupancy), *occupancy))
+    return rows or [(*node, None, None, *Occupancy())]
+
+
+async def _details(session: Session, view: View, item: dict[str, Any]) -> list[Block]:
+    """Also adds them to the item."""
+    reports = [decode(raw).get("status", {}) for raw in await session.named(kinds.GPU_NODE, item["name"])]
+    status = reports[0] if reports else {}
+    held = sorted(view.claims_on(item["name"]), key=lambda claim: claim.key)
+    faults = [each.get("message", each["type"]) for each in status.get("conditions", ()) if each["status"] == "True"]
+    for each in status.get("degraded", ()):
+        faults.append(
+            f"{each['resourceName']} is offered with devices that are gone: {', '.join(each.get('missing', ()))}"
+        )
+    if not reports:
+        faults.append("it has no GPUNode, so its cards are unknown; run the playbook gpuhold.k8s.onboard")
+    item |= {"devices": status.get("devices", []), "claims": [claims.summary(each) for each in held], "faults": faults}
+
+    blocks: list[Block] = []
+    if item["devices"]:
+        headers = ("ADDRESS", "MODEL", "FUNCTION", "DRIVER", "UNITS", "HEALTH", "USED-BY")
+        blocks += ["", Table(headers, [_device_row(each) for each in item["devices"]])]
+    if held:
+        blocks += ["", claims.claims_table(held, with_namespace=True)]
+    if faults:
+        blocks += ["", *(Field(Text("Fault:", "red"), fault) for fault in faults)]
+    return blocks
+
+
+def _device_row(device: dict[str, Any]) -> tuple[Cell, ...]:
+    user = device.get("usedBy")
+    health: dict[bool | None, Cell] = {True: "healthy", False: Text("unhealthy", "red"), None: None}
+    return (
+        device["pciAddress"],
+        device.get("profile") or device.get("model"),
+        device.get("function"),
+        device.get("driver"),
+        device.get("allocatable", 0),
+        health[device.get("healthy")],
+        user and f"{user.get('namespace')}/{user.get('pod')}",
+    )
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("node", type=arguments.node_name, nargs="?", metavar="NAME")
+
+
+COMMAND = Command(
+    name="nodes",
+    summary="how full each node is; one node's cards (administrators)",
+    examples=("", "gpu-1"),
+    run=run,
+    add_arguments=_add_arguments,
+)

@@ -1,0 +1,27 @@
+"""A class as JSON."""
+
+from typing import Any
+
+from gpuhold.api.catalog import GPUClass
+
+
+def largest_order(gpu_class: GPUClass) -> int | None:
+    """None until the binder has reported."""
+    most = 0 if gpu_class.deleted else gpu_class.status.max_free_per_node
+    return None if most is None else min(most, gpu_class.max_count)
+
+
+def summary(gpu_class: GPUClass) -> dict[str, Any]:
+    spec = gpu_class.spec
+    faults = [each.type for each in gpu_class.status.conditions if each.status == "True"]
+    return {
+        "name": gpu_class.name,
+        "vendor": spec.vendor,
+        "model": spec.model,
+        "mode": spec.mode,
+        "profile": spec.profile or None,
+        "resourceName": gpu_class.resource,
+        "free": gpu_class.status.free,
+        "largestOrder": largest_order(gpu_class),
+        "notes": ["Withdrawn", *faults] if gpu_class.deleted else faults,
+    }

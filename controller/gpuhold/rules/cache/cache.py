@@ -1,0 +1,177 @@
+"""Takes in watch events and bookings, keeps the store up to date, and notes what each can affect."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpuhold.api import kinds
+from gpuhold.api.claims import Claim, ClaimStatus, usage_record_name
+from gpuhold.api.kinds import Kind
+from gpuhold.api.meta import Object, ObjectRef, whole_seconds
+from gpuhold.rules.cache.changes import Changes
+from gpuhold.rules.cache.ledger import BUDGET_SCOPE
+from gpuhold.rules.cache.node_health import NodeHealth
+from gpuhold.rules.cache.reactions.by_kind import REACTIONS
+from gpuhold.rules.cache.reactions.update import Update
+from gpuhold.rules.cache.store import Availability, Store
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.output.writes import Write
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._store = Store()
+        self._health: NodeHealth | None = None
+        self.view = View(self._store)
+        self.changes = Changes()
+
+    # What the watches tell it.
+
+    def table(self, kind: Kind) -> Mapping[str, Any]:
+        return self._store.objects[kind]
+
+    def put(self, new: Object, now: datetime, *, even_if_older: bool = False) -> None:
+        """An older version is ignored, so a late watch event cannot undo the reply to a write."""
+        table = self._store.objects[new.kind]
+        old = table.get(new.key)
+        if old and (old.version == new.version or (old.version > new.version and not even_if_older)):
+            return
+        if old and old.uid != new.uid:
+            self.drop(old.ref, now)
+            old = None
+        table[new.key] = new
+        if not (old and REACTIONS[new.kind].read_only and replace(old, version=new.version) == new):
+            self._react(new.ref, old, new, now)
+
+    def drop(self, ref: ObjectRef, now: datetime) -> None:
+        if old := self._store.objects[ref.kind].pop(ref.key, None):
+            self._react(ref, old, None, now)
+
+    def set_availability(self, kind: Kind, availability: Availability, now: datetime) -> bool:
+        """Returns whether it changed."""
+        store = self._store
+        if store.availabilities.get(kind) is availability:
+            return False
+        store.availabilities[kind] = availability
+        store.absent_since.pop(kind, None)
+        if availability is Availability.ABSENT:
+            store.absent_since[kind] = now
+        self._revisit_all_claims()
+        return True
+
+    # What the leader's planner tells it and asks of it.
+
+    def begin_term(self, grace: timedelta, now: datetime) -> None:
+        """Forget what an earlier term worked out, and mark everything as changed."""
+        self.drop_bookings()
+        self._store.vanished_holds.clear()
+        self._health = NodeHealth(self._store, self.view, grace)
+        self.changes = Changes()
+        self.revisit_everything(now)
+
+    def revisit_everything(self, now: datetime) -> None:
+        view, changes = self.view, self.changes
+        self._revisit_all_claims()
+        changes.sets.update(dict.fromkeys(view.named_claims))
+        changes.nodes.update(dict.fromkeys([*self._store.ledger.accounts, *view.gpu_nodes]))
+        for kind in (kinds.CLASS, kinds.BUDGET, kinds.GPU_NODE):
+            changes.report(kind, *self.table(kind))
+        changes.report(kinds.WORKLOAD, *(each.claim_key for each in view.workloads.values()))
+        Update(self._store, view, changes, now).resource_names_changed()
+
+    def book(self, claim_key: str, booking: ClaimStatus | None) -> None:
+        """Count the status that a write in flight would give the claim, or with None stop counting it."""
+        store, claim = self._store, self.view.claims.get(claim_key)
+        if claim and (booking or claim_key in store.bookings):
+            store.ledger.count_claim(claim, store.bookings.pop(claim_key, None), -1)
+            store.ledger.count_claim(claim, booking, +1)
+            if booking:
+                store.bookings[claim_key] = booking
+            self.changes.report(kinds.CLASS, claim.class_name)
+            self._follow_ledger()
+
+    def drop_bookings(self) -> None:
+        for key in list(self._store.bookings):
+            self.book(key, None)
+
+    def usage_recorded(self, write: Write) -> None:
+        """Usage records are not watched, so only the answer to the write shows that one exists."""
+        claim = self.view.claims.get(write.ref.key)
+        if claim and claim.version == write.version:
+            self._store.recorded_holds[claim.uid] = claim.status.hold_number or 0
+        self._store.vanished_holds.pop(write.name, None)
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        return changes
+
+    def review_again(self, node: str) -> None:
+        self.changes.review_node(node)
+
+    def review(self, changes: Changes, now: datetime) -> dict[str, datetime]:
+        """Work out what only the leader needs, and add what follows from it to these changes.
+
+        Returns the nodes that are in a grace period, each with the time of its next review.
+        """
+        assert self._health, "begin_term comes first"
+        for claim in changes.vanished:
+            self._remember_vanished(claim, changes, now)
+        for node in changes.accepted_losses:
+            self._health.accept_loss(node)
+            self._report_loss(node, changes)
+        next_reviews = {}
+        for node in changes.nodes:
+            expected = dict(self.view.expected_units.get(node, {}))
+            review = self._health.review(node, now)
+            if expected != self.view.expected_units.get(node, {}):
+                self._report_loss(node, changes)
+            if review.next_review:
+                next_reviews[node] = review.next_review
+            changes.revisit_claims(review.changed_claims)
+            changes.revisit_claims(claim.key for claim in self.view.claims_on(node) if self._waits_on_own_node(claim))
+        changes.report(kinds.BUDGET, *sorted(scope.name for scope in changes.scopes if scope.source == BUDGET_SCOPE))
+        return next_reviews
+
+    def _react(self, ref: ObjectRef, old: Object | None, new: Object | None, now: datetime) -> None:
+        self.changes.versions[ref] = None
+        REACTIONS[ref.kind].run(Update(self._store, self.view, self.changes, now), old, new)
+        self._follow_ledger()
+
+    def _follow_ledger(self) -> None:
+        """Bring the classes' free units up to date with what has changed in the ledger."""
+        store, changes, ledger = self._store, self.changes, self._store.ledger
+        for node in ledger.touched_nodes:
+            changes.review_node(node)
+            for class_name, resource in store.serving.by_node.get(node, {}).items():
+                # Holds still under the class's former resource name are the same cards.
+                accounts = ledger.accounts_on(node).items()
+                renamed = sum(each.held_by_class.get(class_name, 0) for name, each in accounts if name != resource)
+                change = store.free_units[class_name].set(node, max(self.view.room(node, resource) - renamed, 0))
+                if change:
+                    changes.report(kinds.CLASS, class_name)
+                if change > 0:
+                    changes.room.add(class_name, node)
+        changes.scopes |= ledger.touched_scopes
+        ledger.touched_nodes.clear()
+        ledger.touched_scopes.clear()
+
+    def _revisit_all_claims(self) -> None:
+        self.changes.revisit_claims(self.view.claims)
+        self.changes.report(kinds.WORKLOAD, *self.view.claims)
+
+    def _remember_vanished(self, claim: Claim, changes: Changes, now: datetime) -> None:
+        unused_since = None if claim.consumer_uid else claim.deleted
+        name = usage_record_name(claim)
+        self._store.vanished_holds[name] = (claim, claim.status.held_until or unused_since or whole_seconds(now))
+        changes.report(kinds.USAGE_RECORD, name)
+
+    def _report_loss(self, node: str, changes: Changes) -> None:
+        changes.report(kinds.GPU_NODE, node)
+        changes.report(kinds.CLASS, *self.view.classes)
+
+    def _waits_on_own_node(self, claim: Claim) -> bool:
+        """Whether it may be waiting for units where it is: to use them again, or under its class's new name."""
+        gpu_class = self.view.classes.get(claim.class_name)
+        return claim.waiting is not None or (gpu_class is not None and gpu_class.resource != claim.resource)

@@ -1,0 +1,40 @@
+"""GPUClasses, and the other objects that say which resource names are GPUs."""
+
+from gpuhold.api import kinds
+from gpuhold.api.catalog import GPUClass, Settings
+from gpuhold.api.kubevirt import KubeVirt
+from gpuhold.rules.cache.free_units import FreeUnits
+from gpuhold.rules.cache.reactions.update import Update, either
+
+
+def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) -> None:
+    store, view, changes, _ = update
+    name = either(old, new).name
+    store.serving.replace_class(old, new)
+    changes.report(kinds.CLASS, name)
+    if old and new and (old.spec, old.deleted, old.has_finalizer) == (new.spec, new.deleted, new.has_finalizer):
+        return
+    store.free_units.setdefault(name, FreeUnits())
+    resources = {each.resource for each in (old, new) if each}
+    for node in view.nodes:
+        if not resources.isdisjoint(view.supply.resources(node)):
+            update.update_classes_on(node)
+    if not new:
+        del store.free_units[name]
+    for claim in view.claims.values():
+        if claim.class_name == name:
+            changes.revisit_claims([claim.key])
+            changes.review_node(claim.node)
+    for report in view.gpu_nodes.values():
+        if report.expected:
+            changes.review_node(report.name)
+    update.resource_names_changed()
+
+
+def settings_changed(update: Update, *_: Settings | None) -> None:
+    update.resource_names_changed()
+
+
+def kubevirt_changed(update: Update, *_: KubeVirt | None) -> None:
+    update.resource_names_changed()
+    update.changes.report(kinds.CLASS, *update.view.classes)

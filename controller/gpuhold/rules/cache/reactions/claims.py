@@ -1,0 +1,57 @@
+"""GPUClaims, and the Workloads that mirror them."""
+
+from gpuhold.api import kinds
+from gpuhold.api.claims import Claim
+from gpuhold.api.cozystack import Monitor, Workload
+from gpuhold.rules.cache.index import Index
+from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.store import Availability, Store
+
+
+def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
+    store, view, changes, _ = update
+    if old:
+        # Whatever write was in flight has landed or no longer can.
+        store.ledger.count_claim(old, store.bookings.pop(old.key, None), -1)
+        for index, key in _index_entries(store, old):
+            index.discard(key, old.key)
+    if new:
+        store.ledger.count_claim(new, None, +1)
+        for index, key in _index_entries(store, new):
+            index.add(key, new.key)
+        _remember_rejections(update, new)
+    claim = either(old, new)
+    if not new:
+        if claim.holds or not view.is_recorded(claim):
+            changes.vanished.append(claim)
+        store.recorded_holds.pop(claim.uid, None)
+    changes.revisit_claims([claim.key])
+    changes.report(kinds.CLASS, claim.class_name)
+    if view.availability(kinds.WORKLOAD) is Availability.SERVED:
+        changes.report(kinds.WORKLOAD, claim.key)
+
+
+def _index_entries(store: Store, claim: Claim) -> tuple[tuple[Index[str, str], str], ...]:
+    return (
+        (store.claims_on_node, claim.node),
+        (store.claims_in_namespace, claim.namespace),
+        (store.claims_of_consumer, claim.consumer_uid),
+        (store.claims_of_consumer, claim.origin.uid if claim.origin else ""),
+    )
+
+
+def _remember_rejections(update: Update, claim: Claim) -> None:
+    """A template claim goes with its pod, and the controller's next pod should avoid the same nodes."""
+    if claim.origin and claim.origin.controller_uid and claim.status.rejected_nodes:
+        known = update.store.rejections_by_controller | {claim.origin.controller_uid: claim.status.rejected_nodes}
+        update.store.rejections_by_controller = {
+            uid: rejections for uid, rejections in known.items() if any(each.until > update.now for each in rejections)
+        }
+
+
+def workload_changed(update: Update, old: Workload | None, new: Workload | None) -> None:
+    update.changes.report(kinds.WORKLOAD, *(workload.claim_key for workload in (old, new) if workload))
+
+
+def monitor_changed(update: Update, old: Monitor | None, new: Monitor | None) -> None:
+    update.changes.report(kinds.WORKLOAD, *update.store.claims_in_namespace[either(old, new).namespace])

@@ -1,0 +1,65 @@
+"""Pods, VMIs and VMs."""
+
+from gpuhold.api.kubevirt import VM
+from gpuhold.api.meta import ObjectRef
+from gpuhold.api.pods import Consumer, Pod
+from gpuhold.rules.cache.reactions.update import Update, either
+
+
+def pod_changed(update: Update, old: Pod | None, new: Pod | None) -> None:
+    store = update.store
+    if old:
+        store.ledger.count_pod(old, -1)
+        store.pods_of_consumer.discard(old.consumer_uid, old.key)
+        for key in old.constraints.volume_claims:
+            store.pods_with_volume.discard(key, old.key)
+    if new:
+        store.ledger.count_pod(new, +1)
+        store.pods_of_consumer.add(new.consumer_uid, new.key)
+        for key in new.constraints.volume_claims:
+            store.pods_with_volume.add(key, new.key)
+    pod = either(old, new)
+    if new and new.unschedulable:
+        # The condition's own time is no use: it has been False since the pod was gated.
+        store.unschedulable_since.setdefault(pod.uid, update.now)
+    else:
+        store.unschedulable_since.pop(pod.uid, None)
+    if pod.vmi_uid:
+        update.revisit_consumer(pod.vmi_uid)
+    else:
+        consumer_changed(update, old, new)
+
+
+def consumer_changed(update: Update, old: Consumer | None, new: Consumer | None) -> None:
+    consumer = either(old, new)
+    if new:
+        update.store.consumers[new.uid] = new
+    else:
+        update.store.consumers.pop(consumer.uid, None)
+    _set_named_claims(update, consumer.ref, new.claim_keys() if new and not new.finished else ())
+    update.revisit_consumer(consumer.uid)
+
+
+def vm_changed(update: Update, old: VM | None, new: VM | None) -> None:
+    claim_keys = new.claim_keys if new else ()
+    _set_named_claims(update, either(old, new).ref, claim_keys)
+    update.changes.revisit_claims(claim_keys)
+
+
+def _set_named_claims(update: Update, namer: ObjectRef, claim_keys: tuple[str, ...]) -> None:
+    store, view, changes, _ = update
+    before = store.named_claims.get(namer, ())
+    if before == claim_keys:
+        return
+    for key in store.named_claims.pop(namer, ()):
+        store.named_by.discard(key, namer)
+    for key in claim_keys:
+        store.named_by.add(key, namer)
+    if claim_keys:
+        store.named_claims[namer] = claim_keys
+    changes.sets[namer] = None
+    changes.revisit_claims(before + claim_keys)
+    for key in before + claim_keys:
+        if key in view.claims:
+            # Who stays on an overfull node is decided by set.
+            changes.review_node(view.claims[key].node)

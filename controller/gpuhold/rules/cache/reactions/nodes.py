@@ -1,0 +1,31 @@
+"""Nodes and GPUNodes."""
+
+from gpuhold.api import kinds
+from gpuhold.api.nodes import GPUNode, Node
+from gpuhold.rules.cache.ledger import add
+from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.supply import host_reports_same, node_offers_same
+
+
+def node_changed(update: Update, old: Node | None, new: Node | None) -> None:
+    store, view, _, now = update
+    if old and new and not (old.schedulable == new.schedulable and node_offers_same(old, new)):
+        # The scheduler has refused the node as it was, and needs time to try it as it is.
+        pods = (pod for claim in view.claims_on(new.name) for pod in view.pods_of(claim.consumer_uid))
+        store.unschedulable_since.update((pod.uid, now) for pod in pods if pod.unschedulable)
+    update.update_classes_on(either(old, new).name)
+
+
+def gpu_node_changed(update: Update, old: GPUNode | None, new: GPUNode | None) -> None:
+    name, reported = either(old, new).name, update.store.reported_names
+    known = set(reported)
+    for report, sign in ((old, -1), (new, +1)):
+        for resource in report.resource_names if report else ():
+            add(reported, resource, sign)
+    if known != reported.keys():
+        update.resource_names_changed()
+    update.changes.report(kinds.GPU_NODE, name)
+    if not new:
+        update.changes.accepted_losses.append(name)
+    if not (old and new and host_reports_same(old, new)):
+        update.update_classes_on(name)

@@ -1,0 +1,22 @@
+"""PersistentVolumes and their claims, which can tie a waiting pod to some nodes."""
+
+from gpuhold.api.volumes import Volume, VolumeClaim
+from gpuhold.rules.cache.reactions.update import Update, either
+
+
+def volume_claim_changed(update: Update, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
+    if old:
+        update.store.claims_of_volume.discard(old.volume, old.key)
+    if new:
+        update.store.claims_of_volume.add(new.volume, new.key)
+    _revisit_users(update, either(old, new).key)
+
+
+def volume_changed(update: Update, old: Volume | None, new: Volume | None) -> None:
+    for key in update.store.claims_of_volume[either(old, new).name]:
+        _revisit_users(update, key)
+
+
+def _revisit_users(update: Update, volume_claim: str) -> None:
+    for key in update.store.pods_with_volume[volume_claim]:
+        update.revisit_consumer(update.view.pods[key].consumer_uid)

@@ -1,0 +1,86 @@
+"""Which nodes take new holds of which classes, and why the others do not."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from gpuhold.api.catalog import GPUClass
+from gpuhold.api.nodes import Node
+from gpuhold.api.scheduling import matches, tolerates
+from gpuhold.rules.cache.supply import Supply
+from gpuhold.rules.output.wording import Obstacle
+
+
+class ReadOnlyServing(Protocol):
+    @property
+    def classes_by_resource(self) -> Mapping[str, Mapping[str, GPUClass]]: ...
+    @property
+    def by_node(self) -> Mapping[str, Mapping[str, str]]: ...
+    @property
+    def conflicts(self) -> Mapping[str, Sequence[Sequence[str]]]: ...
+    def selecting(self, node: Node, resource: str) -> list[GPUClass]: ...
+    def obstacles(self, node: Node, gpu_class: GPUClass) -> Iterator[Obstacle]: ...
+
+
+class Serving:
+    def __init__(self, supply: Supply) -> None:
+        self._supply = supply
+        self.classes_by_resource: dict[str, dict[str, GPUClass]] = {}
+        # By node: the classes that it takes new holds of, with their resource names.
+        self.by_node: dict[str, dict[str, str]] = {}
+        # By node: the groups of classes that select it under one resource name.
+        self.conflicts: dict[str, list[list[str]]] = {}
+
+    def selecting(self, node: Node, resource: str) -> list[GPUClass]:
+        """The classes of that resource that select the node. More than one is a conflict."""
+        classes = self.classes_by_resource.get(resource, {}).values()
+        return [each for each in classes if matches(each.spec.node_selector, node.labels)]
+
+    def obstacles(self, node: Node, gpu_class: GPUClass) -> Iterator[Obstacle]:
+        """Why a node that has the class's resource takes no new holds of it."""
+        yield from unschedulable(node)
+        for taint in node.taints:
+            if not tolerates(gpu_class.spec.tolerations, [taint]):
+                fix = f"remove the taint {taint.key} from {node.name}, or tolerate it in class {gpu_class.name}"
+                yield Obstacle(f"tainted {taint.key}:{taint.effect}", fix)
+        yield from missing_labels(node, gpu_class.spec.node_selector, "class")
+        for rivals in self.conflicts.get(node.name, ()):
+            if gpu_class.name in rivals:
+                both = " and ".join(rivals)
+                yield Obstacle(f"selected by both {both}", f"give classes {both} nodeSelectors that do not overlap")
+
+    def replace_class(self, old: GPUClass | None, new: GPUClass | None) -> None:
+        """Call `update_node` afterwards, for each node that has the old or the new resource."""
+        if old:
+            del self.classes_by_resource[old.resource][old.name]
+            if not self.classes_by_resource[old.resource]:
+                del self.classes_by_resource[old.resource]
+        if new:
+            self.classes_by_resource.setdefault(new.resource, {})[new.name] = new
+
+    def update_node(self, name: str, node: Node | None) -> set[str]:
+        """Work out again which classes a node serves. Returns the classes whose status may have changed."""
+        affected = set(self.by_node.pop(name, ())).union(*self.conflicts.pop(name, ()))
+        if node is None:
+            return affected
+        for resource in self._supply.resources(name):
+            classes = self.selecting(node, resource)
+            affected.update(each.name for each in classes)
+            if len(classes) > 1:
+                self.conflicts.setdefault(name, []).append(sorted(each.name for each in classes))
+            for gpu_class in classes:
+                if not any(self.obstacles(node, gpu_class)):
+                    self.by_node.setdefault(name, {})[gpu_class.name] = resource
+        return affected
+
+
+def unschedulable(node: Node) -> Iterator[Obstacle]:
+    if not node.ready:
+        yield Obstacle("not Ready", f"repair node {node.name}")
+    if node.cordoned:
+        yield Obstacle("cordoned", f"run 'kubectl uncordon {node.name}'")
+
+
+def missing_labels(node: Node, selector: Mapping[str, str], whose: str) -> Iterator[Obstacle]:
+    for key, value in selector.items():
+        if node.labels.get(key) != value:
+            yield Obstacle(f"lacks the {whose}'s label {key}={value}", f"label {node.name} with {key}={value}")

@@ -1,0 +1,78 @@
+"""Everything that the cache keeps. Only the cache changes it; the rules read it through a `View`."""
+
+from collections import defaultdict
+from datetime import datetime
+from enum import Enum
+from typing import Any
+
+from gpuhold.api import kinds
+from gpuhold.api.claims import Claim, ClaimStatus, Rejection
+from gpuhold.api.kinds import Kind
+from gpuhold.api.meta import ObjectRef
+from gpuhold.api.pods import Consumer
+from gpuhold.rules.cache.free_units import FreeUnits
+from gpuhold.rules.cache.index import Index
+from gpuhold.rules.cache.ledger import Ledger
+from gpuhold.rules.cache.serving import Serving
+from gpuhold.rules.cache.supply import Supply
+
+
+class Availability(Enum):
+    """What we know of a kind that a cluster need not have."""
+
+    SERVED = "served"
+    ABSENT = "absent"
+    # Listing it fails, so its objects may exist unseen.
+    UNREADABLE = "unreadable"
+
+
+class HoldProblem(Enum):
+    """What is wrong with a hold, once any grace period is over."""
+
+    NODE_DOWN = "its node is gone or not Ready"
+    UNITS_GONE = "its node no longer has the units, or no longer serves the class"
+    DISPLACED = "a raw pod has taken its units"
+    TAINTED = "its node has a taint that the class does not tolerate"
+
+
+class Store:
+    def __init__(self) -> None:
+        self.objects: dict[Kind, dict[str, Any]] = defaultdict(dict)
+        self.availabilities: dict[Kind, Availability] = {}
+
+        self.supply = Supply(self.objects[kinds.NODE], self.objects[kinds.GPU_NODE])
+        self.serving = Serving(self.supply)
+        self.ledger = Ledger()
+        self.free_units: dict[str, FreeUnits] = {}
+        # By claim key: the status that a write in flight would give it.
+        self.bookings: dict[str, ClaimStatus] = {}
+
+        self.claims_on_node: Index[str, str] = Index()
+        self.claims_in_namespace: Index[str, str] = Index()
+        # By consumer UID: the claims attached to it or made for it, its pods, and itself.
+        self.claims_of_consumer: Index[str, str] = Index()
+        self.pods_of_consumer: Index[str, str] = Index()
+        self.consumers: dict[str, Consumer] = {}
+        # The VMs and unfinished consumers that name a claim, and the reverse.
+        self.named_by: Index[str, ObjectRef] = Index()
+        self.named_claims: dict[ObjectRef, tuple[str, ...]] = {}
+        # By volume claim key: the pods that have it and wait for a node.
+        self.pods_with_volume: Index[str, str] = Index()
+        self.claims_of_volume: Index[str, str] = Index()
+        # How many GPUNodes report each resource name.
+        self.reported_names: dict[str, int] = {}
+
+        # What follows is known only from watching, and costs at most a repeated wait or request when forgotten.
+        self.unschedulable_since: dict[str, datetime] = {}
+        self.absent_since: dict[Kind, datetime] = {}
+        # By claim UID: the number of the last hold whose usage record we have written.
+        self.recorded_holds: dict[str, int] = {}
+        self.rejections_by_controller: dict[str, tuple[Rejection, ...]] = {}
+
+        # What follows is kept only by the leader, and starts afresh with each term.
+        # By claim key, for the node where the claim is stored.
+        self.hold_problems: dict[str, HoldProblem] = {}
+        # By node and resource name: the units that were held when a loss began.
+        self.expected_units: dict[str, dict[str, int]] = {}
+        # By usage record name: a claim that went without its record, and when its hold ended.
+        self.vanished_holds: dict[str, tuple[Claim, datetime]] = {}

@@ -1,0 +1,36 @@
+"""What each node has to give. No other module reads a Node's capacity or a GPUNode's usable units."""
+
+from collections.abc import Collection, Mapping
+
+from gpuhold.api.nodes import GPUNode, Node
+
+
+class Supply:
+    def __init__(self, nodes: Mapping[str, Node], gpu_nodes: Mapping[str, GPUNode]) -> None:
+        self._nodes = nodes
+        self._gpu_nodes = gpu_nodes
+
+    def resources(self, node: str) -> Collection[str]:
+        """The resource names that kubelet lists, also those with no healthy device."""
+        found = self._nodes.get(node)
+        return found.allocatable if found else ()
+
+    def served(self, node: str, resource: str) -> int:
+        """What kubelet offers, less the cards that the host knows to be gone."""
+        found = self._nodes.get(node)
+        offered = found.allocatable.get(resource, 0) if found else 0
+        report = self._gpu_nodes.get(node)
+        return min(offered, report.usable.get(resource, offered)) if report else offered
+
+    def installed(self, node: str) -> Mapping[str, int]:
+        """By resource name: the units that kubelet knows of, healthy or not."""
+        found = self._nodes.get(node)
+        return found.capacity if found else {}
+
+
+def node_offers_same(old: Node, new: Node) -> bool:
+    return old.allocatable == new.allocatable
+
+
+def host_reports_same(old: GPUNode, new: GPUNode) -> bool:
+    return old.usable == new.usable

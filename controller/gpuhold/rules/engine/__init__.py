@@ -1,0 +1,1 @@
+"""When things run. Nothing here knows a GPU rule."""

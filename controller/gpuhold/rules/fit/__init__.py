@@ -1,0 +1,1 @@
+"""May it be ordered, and where does it fit? Everything here only reads."""

@@ -1,0 +1,92 @@
+"""What keeps a gated pod from starting on any node. To add a check, write a function and list it in POD_CHECKS."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from gpuhold.api.claims import Claim
+from gpuhold.api.names import Reason
+from gpuhold.api.pods import Consumer, Pod
+from gpuhold.api.references import Reference
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
+from gpuhold.rules.output.refusals import DISABLED, Refusal
+
+# The consumer is the pod itself, or the VMI of a launcher.
+PodCheck = Callable[[View, Config, Consumer, Pod], Refusal | None]
+
+
+def binder_is_enabled(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    return None if config.enabled else DISABLED
+
+
+def claims_are_available(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    for key, reference in consumer.references_by_claim().items():
+        claim = view.claims.get(key)
+        if not claim:
+            if reference.claim:
+                return Refusal(Reason.CLAIM_MISSING, f"claim {reference.claim} does not exist; create it")
+        elif not may_use(consumer, reference, claim):
+            return _belongs_to_another(claim, reference, consumer)
+        elif claim.deleted and not claim.consumer_uid:
+            return Refusal(Reason.CLAIM_MISSING, f"claim {claim.name} is being deleted; order it again afterwards")
+    return None
+
+
+def volumes_are_known(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    """A pin cannot be changed, so it has to wait for every volume that could contradict it."""
+    for key in pod.constraints.volume_claims:
+        found = view.volume_claims.get(key)
+        if not found or (found.volume and found.volume not in view.volumes):
+            name = key.partition("/")[2]
+            return Refusal(Reason.NODE_AFFINITY, f"the pod's volume claim {name} does not exist yet; create it")
+    return None
+
+
+def request_matches_claims(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    held: Counter[str] = Counter()
+    for key, reference in consumer.references_by_claim().items():
+        claim = view.claims.get(key)
+        gpu_class = view.classes.get(claim.class_name if claim else reference.class_name)
+        if claim and claim.holds:
+            held[claim.resource] += claim.count
+        elif gpu_class:
+            held[gpu_class.resource] += claim.count if claim else reference.units
+        else:
+            return None  # The order check for a missing class has the better message.
+    for resource in sorted(view.gpu_resource_names([*held, *config.resource_names])):
+        asked = pod.requests.get(resource, 0)
+        # A pod that asks for none of a held resource was admitted under the class's former resource name.
+        if asked > held[resource] or (held[resource] and not asked):
+            message = (
+                f"the pod requests {asked} of {resource}, but its claims hold {held[resource]}; "
+                "create it again without GPU requests of its own"
+            )
+            return Refusal(Reason.REQUEST_MISMATCH, message)
+    return None
+
+
+POD_CHECKS: tuple[PodCheck, ...] = (binder_is_enabled, claims_are_available, volumes_are_known, request_matches_claims)
+
+
+def check_pod(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    return next((refusal for check in POD_CHECKS if (refusal := check(view, config, consumer, pod))), None)
+
+
+def may_use(consumer: Consumer, reference: Reference, claim: Claim) -> bool:
+    """A named claim must be nobody's template claim, and a template claim must have been made for this consumer."""
+    made_for = claim.origin.uid if claim.origin else ""
+    return made_for == ("" if reference.claim else consumer.uid) and claim.consumer_uid in ("", consumer.uid)
+
+
+def _belongs_to_another(claim: Claim, reference: Reference, consumer: Consumer) -> Refusal:
+    if not reference.claim:
+        return Refusal(Reason.NAME_TAKEN, f"claim {claim.name} has the name that a claimTemplate needs; delete it")
+    if claim.origin:
+        message = f"claim {claim.name} was made from another consumer's claimTemplate; name a claim of your own"
+        return Refusal(Reason.CLAIM_IN_USE, message)
+    user = claim.status.attached_to
+    advice = "wait for it to end, or name another claim"
+    if consumer.controller and consumer.controller.kind == "ReplicaSet":
+        advice = "a Deployment that names a claim needs one replica, and strategy Recreate or maxUnavailable: 1"
+    holder = f"VM {user.vmi}" if user and user.vmi else f"pod {user.pod if user else ''}"
+    return Refusal(Reason.CLAIM_IN_USE, f"claim {claim.name} is in use by {holder}; {advice}")

@@ -1,0 +1,1 @@
+"""What the rules ask for: writes, Events, conditions and wording."""

@@ -1,0 +1,64 @@
+"""How a claim's status changes. Each function returns the new status and writes nothing."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from gpuhold.api import names
+from gpuhold.api.claims import Attachment, ClaimStatus
+from gpuhold.api.kubevirt import VMI
+from gpuhold.api.meta import whole_seconds
+from gpuhold.api.names import Phase
+from gpuhold.api.pods import Consumer
+from gpuhold.rules.output.conditions import Wanted, updated_conditions
+from gpuhold.rules.output.refusals import Refusal
+
+
+def placed(status: ClaimStatus, node: str, resource: str, now: datetime) -> ClaimStatus:
+    """A claim that holds units keeps its hold when it moves. Any other claim starts a new hold."""
+    now = whole_seconds(now)
+    if not status.holds:
+        number = status.hold_number or 0
+        since = max(now, status.held_until or now)  # Clocks differ between leaders, and holds must not overlap.
+        status = replace(
+            status, held_since=since, held_until=None, hold_number=number + 1, recorded_hold=number or None
+        )
+    phase = Phase.ATTACHED if status.attached_to else Phase.BOUND
+    return replace(status, phase=phase, node_name=node, resource_name=resource, bound_at=now)
+
+
+def attached(status: ClaimStatus, consumer: Consumer) -> ClaimStatus:
+    uid, name = consumer.uid, consumer.name
+    attachment = Attachment(uid, vmi=name) if isinstance(consumer, VMI) else Attachment(uid, pod=name)
+    return replace(status, phase=Phase.ATTACHED, attached_to=attachment)
+
+
+def detached(status: ClaimStatus) -> ClaimStatus:
+    if status.holds:
+        return replace(status, phase=Phase.BOUND, attached_to=None)
+    return replace(status, attached_to=None, node_name=None, resource_name=None)
+
+
+def lost(status: ClaimStatus, now: datetime) -> ClaimStatus:
+    """Keeps the node and the consumer, because the claim may return to them."""
+    return replace(status, phase=Phase.LOST, held_until=_end_of_hold(status, now))
+
+
+def released(status: ClaimStatus, moment: datetime) -> ClaimStatus:
+    """The last status of a deleted claim."""
+    return detached(replace(status, phase=Phase.PENDING, held_until=_end_of_hold(status, moment)))
+
+
+def _end_of_hold(status: ClaimStatus, moment: datetime) -> datetime:
+    return max(whole_seconds(moment), status.held_since or moment)
+
+
+def with_conditions(status: ClaimStatus, refusal: Refusal | None, now: datetime) -> ClaimStatus:
+    """Brings the conditions up to date, and drops the rejected nodes whose time is over."""
+    phase = status.phase or Phase.PENDING
+    wanted = [Wanted(names.READY, status.holds, "Held" if status.holds else phase.value)]
+    if refusal:
+        wanted.append(Wanted(names.WAITING, True, refusal.reason.value, refusal.message))
+    conditions = updated_conditions(status.conditions, wanted, now)
+    rejections = tuple(each for each in status.rejected_nodes or () if each.until > now)
+    return replace(status, phase=phase, conditions=conditions, rejected_nodes=rejections or None)

@@ -1,0 +1,41 @@
+"""The writes that start a gated pod."""
+
+from msgspec.structs import replace
+
+from gpuhold.api import kinds, names
+from gpuhold.api.pods import Consumer, Pod
+from gpuhold.api.references import Reference
+from gpuhold.api.scheduling import NodeTerm, Requirement
+from gpuhold.rules.output.writes import Write, create, patch
+
+
+def create_template_claim(consumer: Consumer, key: str, reference: Reference) -> Write:
+    owner = {"apiVersion": consumer.kind.api_version, "kind": consumer.kind.name, "name": consumer.name}
+    annotations = {
+        names.WAIT_ANNOTATION: "true",
+        names.CONSUMER_UID_ANNOTATION: consumer.uid,
+        names.CONSUMER_KIND_ANNOTATION: consumer.kind.name,
+    }
+    if consumer.controller:
+        annotations[names.CONTROLLER_UID_ANNOTATION] = consumer.controller.uid
+    metadata = {
+        "name": key.partition("/")[2],
+        "namespace": consumer.namespace,
+        "labels": {names.TEMPLATE_LABEL: "true"},
+        "annotations": annotations,
+        "finalizers": [names.CLAIM_FINALIZER],
+        "ownerReferences": [owner | {"uid": consumer.uid, "controller": True}],
+    }
+    spec = {"className": reference.class_name, "count": reference.units}
+    return create(kinds.CLAIM, metadata, {"spec": spec}, "created template claim")
+
+
+def pin_and_ungate(pod: Pod, node: str) -> Write:
+    """Terms are alternatives, so the pin goes into each of them."""
+    pin = Requirement("metadata.name", "In", (node,))
+    terms = [replace(term, match_fields=(*term.match_fields, pin)) for term in pod.constraints.terms or [NodeTerm()]]
+    spec = {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "schedulingGates": [{"name": gate} for gate in pod.constraints.gates if gate != names.SCHEDULING_GATE] or None,
+    }
+    return patch(pod, {"spec": spec}, "released pod")

@@ -1,0 +1,54 @@
+"""Why a claim or a pod waits, in the tenant's words. Those that only one step gives stand in that step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuhold.api.claims import Claim
+from gpuhold.api.names import Reason
+from gpuhold.rules.output.wording import claim_names, total_units
+
+
+class Refusal(NamedTuple):
+    """The message names no other tenant, and no figure that changes with other people's claims."""
+
+    reason: Reason
+    message: str
+
+
+DISABLED = Refusal(
+    Reason.DISABLED, "the binder runs with --enable-gpu=false and places nothing; ask your administrator"
+)
+
+
+def no_capacity(claims: Sequence[Claim]) -> Refusal:
+    nodes = "no node that matches the nodeSelector" if any(claim.node_selector for claim in claims) else "no node"
+    together = f" for {claim_names(claims)} together" if len(claims) > 1 else ""
+    message = (
+        f"{nodes} has room for {total_units(claims)}{together}; "
+        "'kubectl get gpuclasses' shows the largest order that fits now"
+    )
+    return Refusal(Reason.CAPACITY, message)
+
+
+def node_went_down(claim: Claim) -> Refusal:
+    message = (
+        f"the node that held {total_units([claim])} for claim {claim.name} went down while in use; "
+        "the hold returns with the node, or is placed elsewhere once the VM or pod has ended"
+    )
+    return Refusal(Reason.CAPACITY, message)
+
+
+def cordoned(claims: Sequence[Claim]) -> Refusal:
+    message = (
+        f"the node is cordoned or tainted, and {total_units(claims)} cannot move to another now; "
+        "the hold is kept, and is usable again when the node returns or the claim can move"
+    )
+    return Refusal(Reason.CORDONED, message)
+
+
+def displaced(claims: Sequence[Claim]) -> Refusal:
+    message = (
+        f"a pod without a claim is using held GPUs, and {total_units(claims)} cannot move to another node now; "
+        "the hold is usable again when that pod ends; ask your administrator to forbid raw GPU requests"
+    )
+    return Refusal(Reason.DISPLACED, message)

@@ -1,0 +1,35 @@
+"""The reports, most urgent first. To add one, write it in a file of this folder and list it in REPORTS."""
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import NamedTuple
+
+from gpuhold.api import kinds
+from gpuhold.rules.output.writes import Write
+from gpuhold.rules.reports.budgets import report_budget
+from gpuhold.rules.reports.classes import report_class
+from gpuhold.rules.reports.context import ReportContext
+from gpuhold.rules.reports.gpu_nodes import report_gpu_node
+from gpuhold.rules.reports.settings import report_settings
+from gpuhold.rules.reports.vanished_claims import record_vanished_claim
+from gpuhold.rules.reports.workloads import report_workload
+
+
+class Report(NamedTuple):
+    # Takes the key under which the cache listed the object, and yields the writes that it needs.
+    plan: Callable[[ReportContext, str], Iterable[Write]]
+    # The least time between two status writes to one object.
+    interval: timedelta | None = None
+
+
+# Every bind changes a class and its budgets. One write stands for all the binds in this time.
+_BUSY_INTERVAL = timedelta(milliseconds=500)
+
+REPORTS = {
+    kinds.USAGE_RECORD: Report(record_vanished_claim),
+    kinds.CLASS: Report(report_class, _BUSY_INTERVAL),
+    kinds.SETTINGS: Report(report_settings),
+    kinds.BUDGET: Report(report_budget, _BUSY_INTERVAL),
+    kinds.GPU_NODE: Report(report_gpu_node),
+    kinds.WORKLOAD: Report(report_workload),
+}

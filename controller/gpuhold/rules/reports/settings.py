@@ -1,0 +1,26 @@
+"""What the admission policies read, and its copy for Cozystack."""
+
+from collections.abc import Iterator
+
+from gpuhold.api import kinds, names
+from gpuhold.api.meta import ObjectRef, object_key
+from gpuhold.rules.output.writes import Write, create, patch
+from gpuhold.rules.reports.context import ReportContext
+
+
+def report_settings(context: ReportContext, _: str) -> Iterator[Write]:
+    view, config = context.view, context.config
+    values = {
+        "rawResourceNames": config.raw_requests,
+        "resourceNames": ",".join(sorted(view.gpu_resource_names(config.resource_names))),
+    }
+    for kind, namespace, name, field, wanted in (
+        (kinds.SETTINGS, "", names.SETTINGS_NAME, "spec", values | {"term": config.term}),
+        (kinds.CONFIG_MAP, config.namespace, names.SETTINGS_COPY_NAME, "data", values),
+    ):
+        found = view.get(ObjectRef(kind, object_key(namespace, name)))
+        if not found:
+            metadata = {"name": name, "namespace": namespace, "labels": names.OWN_LABELS}
+            yield create(kind, metadata, {field: wanted}, "created settings")
+        elif not wanted.items() <= found.values.items():
+            yield patch(found, {field: wanted}, "updated settings")

@@ -1,0 +1,11 @@
+"""The usage record of a claim whose finalizer somebody else removed."""
+
+from collections.abc import Iterator
+
+from gpuhold.rules.output.writes import Write, record_usage
+from gpuhold.rules.reports.context import ReportContext
+
+
+def record_vanished_claim(context: ReportContext, record_name: str) -> Iterator[Write]:
+    if found := context.view.vanished_holds.get(record_name):
+        yield record_usage(*found)

@@ -1,0 +1,75 @@
+"""End things in the right order: the attachment, the hold, its usage record, the finalizer."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from gpuhold.api import kinds, names
+from gpuhold.api.claims import Claim
+from gpuhold.rules.cache.view import Availability
+from gpuhold.rules.output import claim_status
+from gpuhold.rules.output.writes import Write, add_finalizer, delete, remove_finalizer
+from gpuhold.rules.steps.shared.claim_writes import detach, record_hold, set_status
+from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
+
+
+def clean_up(context: Context) -> Plan:
+    writes = [each for claim in context.claims if (each := _next_write(context, claim))]
+    if writes:
+        return write(*writes)
+    if any(claim.consumer_uid or claim.origin for claim in context.claims):
+        deadline = _when_vmis_count_as_gone(context)
+        return Plan(wake_at=deadline) if deadline and deadline > context.now else NOTHING
+    return NOTHING
+
+
+def _next_write(context: Context, claim: Claim) -> Write | None:
+    attachment, origin = claim.status.attached_to, claim.origin
+    if origin and origin.uid and not claim.deleted and _has_ended(context, origin.uid, origin.is_vmi):
+        return delete(claim, "deleted template claim")
+    if attachment and _has_ended(context, attachment.uid, bool(attachment.vmi)):
+        return detach(context, claim, _end_of_use(context, attachment.uid))
+    if claim.deleted:
+        return None if attachment else _finish_deletion(context, claim, claim.deleted)
+    if claim.status.in_budgets and not claim.has_finalizer:
+        return add_finalizer(claim, claim.finalizers, names.CLAIM_FINALIZER)
+    return None
+
+
+def _finish_deletion(context: Context, claim: Claim, deleted: datetime) -> Write | None:
+    if claim.holds:
+        return detach(context, claim, deleted)
+    if not context.view.is_recorded(claim):
+        return record_hold(context, claim)
+    if claim.has_finalizer:
+        return remove_finalizer(claim, claim.finalizers, names.CLAIM_FINALIZER)
+    if claim.finalizers and claim.status.held_until:
+        # Somebody else's finalizer keeps the object. It must not count against budgets, or be billed after a restart.
+        ended = claim_status.released(claim.status, claim.status.held_until)
+        return set_status(context, claim, replace(ended, recorded_hold=ended.hold_number), "released")
+    return None
+
+
+def _has_ended(context: Context, uid: str, is_vmi: bool) -> bool:
+    view = context.view
+    if view.ungated_pods(uid):
+        return False
+    if consumer := view.consumers.get(uid):
+        return consumer.finished
+    if not is_vmi or view.availability(kinds.VMI) is Availability.SERVED:
+        return True
+    deadline = _when_vmis_count_as_gone(context)
+    return deadline is not None and deadline <= context.now
+
+
+def _when_vmis_count_as_gone(context: Context) -> datetime | None:
+    """While their kind is not served, KubeVirt may only be upgrading. After the grace period it is taken as removed."""
+    since = context.view.absent_since.get(kinds.VMI)
+    return since + context.config.grace if since else None
+
+
+def _end_of_use(context: Context, uid: str) -> datetime:
+    """A finished pod tells when it ended, so a tenant does not pay for the binder's downtime."""
+    ends = [pod.finished_at or context.now for pod in context.view.pods_of(uid)]
+    return min(max(ends, default=context.now), context.now)

@@ -1,0 +1,22 @@
+"""New orders that pass the order checks get a node, together with the rest of their set."""
+
+from gpuhold.rules.fit.demand import demand_of
+from gpuhold.rules.fit.wake_conditions import NodeFits
+from gpuhold.rules.steps.shared.claim_writes import place
+from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.orders import admit
+from gpuhold.rules.steps.shared.plan import Plan, combine, wait, wake_on
+from gpuhold.rules.steps.shared.queue_key import queue_key
+
+
+def place_orders(context: Context) -> Plan:
+    claims = context.live_claims
+    orders, refused = admit(context, (each for each in claims if each.is_order and each.key not in context.waiting))
+    if not orders:
+        return refused
+    key, admitted = queue_key(orders), {claim.key for claim in orders}
+    together = [claim for claim in claims if not claim.is_order or claim.key in admitted]
+    demand = demand_of(context.view, together)
+    if node := context.find_node(demand):
+        return combine(refused, place(context, together, node, key))
+    return combine(refused, wait(orders, context.no_node(together)), wake_on(key, NodeFits(demand)))

@@ -1,0 +1,137 @@
+"""Delete a pinned pod that cannot start on its node. A pin cannot be changed, so the cure is a new pod."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from gpuhold.api import kinds
+from gpuhold.api.claims import Attachment, Claim, Rejection
+from gpuhold.api.meta import whole_seconds
+from gpuhold.api.names import Reason
+from gpuhold.api.nodes import Node
+from gpuhold.api.pods import Consumer, Pod
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.fit.demand import demand_of, pod_demand, rejected_nodes
+from gpuhold.rules.fit.mobility import has_lost_units, is_displaced
+from gpuhold.rules.fit.wake_conditions import NodeFits
+from gpuhold.rules.output import refusals
+from gpuhold.rules.output.events import Event
+from gpuhold.rules.output.refusals import Refusal
+from gpuhold.rules.output.wording import total_units
+from gpuhold.rules.output.writes import delete
+from gpuhold.rules.steps.shared.claim_writes import set_status
+from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, until_first_write, wait, wake_on, write
+from gpuhold.rules.steps.shared.queue_key import Stage, queue_key
+
+# Long enough for the scheduler to preempt, or for a finishing pod to leave.
+_SCHEDULER_TIMEOUT = timedelta(seconds=30)
+_AVOID_NODE_FOR = timedelta(minutes=10)
+
+
+def replace_stuck_pods(context: Context) -> Plan:
+    return until_first_write(_check(context, consumer) for consumer in context.consumers)
+
+
+def _check(context: Context, consumer: Consumer) -> Plan:
+    view = context.view
+    pods = view.ungated_pods(consumer.uid)
+    if not pods or any(pod.node or pod.deleted for pod in pods):
+        return NOTHING
+    claims = [claim for claim in context.claims if claim.consumer_uid == consumer.uid]
+    if not claims:
+        return NOTHING
+    pod, node = pods[0], view.nodes.get(claims[0].node)
+    if node is None or any(claim.lost or has_lost_units(view, claim) for claim in claims):
+        return _delete(context, consumer, pod, claims, "its node has lost the GPUs")
+    if not node.cordoned and (patience := _give_the_scheduler_time(context, pod, claims, node)):
+        return patience
+    if not _is_recreated(view, consumer):
+        return _leave_alone(context, consumer, claims, node)
+
+    avoided = rejected_nodes(claims, context.now) | {node.name}
+    elsewhere = demand_of(
+        view, context.holding_claims, pod_demand(view, pod, claims), rejected=avoided, ignoring_pins_of=consumer.uid
+    )
+    if not context.find_node(elsewhere):
+        when_there_is_room = wake_on(queue_key([consumer], Stage.MOVE), NodeFits(elsewhere))
+        return combine(_leave_alone(context, consumer, claims, node), when_there_is_room)
+    if node.cordoned:
+        return _delete(context, consumer, pod, claims, "its node is cordoned")
+    return _reject_node(context, claims, node) or _delete(
+        context, consumer, pod, claims, "the scheduler refuses its node"
+    )
+
+
+def _give_the_scheduler_time(context: Context, pod: Pod, claims: list[Claim], node: Node) -> Plan | None:
+    """None once its time is up."""
+    view = context.view
+    since = view.unschedulable_since.get(pod.uid)
+    # A node that is down or short of units for a moment has the whole grace period.
+    if since is None or not node.ready:
+        return NOTHING
+    if any(_is_short(view, claim) for claim in claims):
+        return Plan(wake_at=context.now + _SCHEDULER_TIMEOUT)  # A shortage can also end because other claims leave.
+    # After a restart, the claims' own condition shows that the time was already up.
+    if since + _SCHEDULER_TIMEOUT > context.now and not any(claim.waits_for(Reason.NODE_REJECTED) for claim in claims):
+        return Plan(wake_at=since + _SCHEDULER_TIMEOUT)
+    return None
+
+
+def _is_short(view: View, claim: Claim) -> bool:
+    return view.supply.served(claim.node, claim.resource) < view.ledger.account(claim.node, claim.resource).held
+
+
+def _reject_node(context: Context, claims: list[Claim], node: Node) -> Plan | None:
+    """None once all the claims avoid the node."""
+    rejection = Rejection(node.name, whole_seconds(context.now) + _AVOID_NODE_FOR, "Unschedulable")
+    writes = []
+    for claim in claims:
+        if node.name not in rejected_nodes([claim], context.now):
+            status = replace(claim.status, rejected_nodes=(*(claim.status.rejected_nodes or ()), rejection))
+            writes.append(set_status(context, claim, status, "rejected node"))
+    return write(*writes) if writes else None
+
+
+def _delete(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim], cause: str) -> Plan:
+    if _run_strategy(context.view, consumer) == "Once":
+        # For the step restart_once_vms.
+        noted = Attachment(consumer.uid, vmi=consumer.name, replaced_pod_uid=pod.uid)
+        if claims[0].status.attached_to != noted:
+            return write(set_status(context, claims[0], replace(claims[0].status, attached_to=noted), "updated"))
+    # The delete names the pod's version, so it fails if the pod has reached a node meanwhile.
+    event = Event(consumer, "PodDeleted", f"deleted pod {pod.name}, which had not started: {cause}")
+    return write(delete(pod, "deleted pinned pod", event))
+
+
+def _leave_alone(context: Context, consumer: Consumer, claims: list[Claim], node: Node) -> Plan:
+    if node.cordoned:
+        refusal = refusals.cordoned(claims)
+    elif any(is_displaced(context.view, claim) for claim in claims):
+        refusal = refusals.displaced(claims)
+    else:
+        refusal = _refused_by_scheduler(claims, _is_recreated(context.view, consumer))
+    event = Event(consumer, refusal.reason.value, f"claim {claims[0].name}: {refusal.message}")
+    return combine(wait(claims, refusal), Plan(events=(event,)))
+
+
+def _refused_by_scheduler(claims: list[Claim], is_recreated: bool) -> Refusal:
+    advice = "it moves when another node has room" if is_recreated else "delete it and create it again with less"
+    message = (
+        f"the scheduler refuses the pod on the node that holds {total_units(claims)}; "
+        f"a hold reserves no CPU or memory, and the pod's own events say what is short; {advice}"
+    )
+    return Refusal(Reason.NODE_REJECTED, message)
+
+
+def _is_recreated(view: View, consumer: Consumer) -> bool:
+    """Whether deleting its pod costs nothing. A Job counts that as a failure, and nothing brings back a bare pod."""
+    owner = consumer.controller
+    if owner and owner.kind == kinds.VM.name:
+        return _run_strategy(view, consumer) in ("Always", "RerunOnFailure")
+    return owner is not None and owner.kind != "Job"
+
+
+def _run_strategy(view: View, consumer: Consumer) -> str:
+    vm = view.vms.get(consumer.key)
+    return vm.run_strategy if vm and consumer.controller and vm.uid == consumer.controller.uid else ""

@@ -1,0 +1,51 @@
+"""The order in which sets get their turn."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from enum import IntEnum
+from typing import NamedTuple
+
+from gpuhold.api.claims import Claim
+from gpuhold.api.meta import EPOCH, Object, ObjectRef
+from gpuhold.rules.cache.view import View
+
+
+class Stage(IntEnum):
+    CLEAN_UP = 0
+    START = 1
+    MOVE = 2
+    LOST = 3
+    ORDER = 4
+
+
+class QueueKey(NamedTuple):
+    """By stage, then age, then name."""
+
+    stage: Stage
+    created: datetime
+    key: str
+    kind_name: str
+    ref: ObjectRef
+
+
+def queue_key(objects: Iterable[Object], stage: Stage | None = None) -> QueueKey:
+    """The key of the most urgent of these claims or consumers. Without a stage, each has that of its state."""
+    return min(
+        QueueKey(_stage_of(each) if stage is None else stage, each.created, each.key, each.kind.name, each.ref)
+        for each in objects
+    )
+
+
+def key_before_deciding(view: View, ref: ObjectRef) -> QueueKey:
+    """Never too late: a set whose plan turns out less urgent is queued again, under the plan's own key."""
+    found = view.get(ref)
+    if found is None:
+        return QueueKey(Stage.CLEAN_UP, EPOCH, ref.key, ref.kind.name, ref)
+    is_idle = isinstance(found, Claim) and not (found.deleted or found.consumer_uid or found.origin)
+    return queue_key([found], None if is_idle and ref.key not in view.named_by else Stage.CLEAN_UP)
+
+
+def _stage_of(found: Object) -> Stage:
+    if not isinstance(found, Claim):
+        return Stage.START
+    return Stage.MOVE if found.holds else Stage.LOST if found.lost else Stage.ORDER

@@ -1,0 +1,52 @@
+from datetime import timedelta
+
+from gpuhold.rules.output.writes import Outcome
+from lab.objects import gpu_claim, gpu_class, node, pod
+from lab.paper_cluster import cluster_with
+
+
+def test_older_orders_come_first_and_one_that_does_not_fit_blocks_nobody():
+    orders = [gpu_claim("huge", "l40s", 3), gpu_claim("z", "l40s"), gpu_claim("y", "l40s"), gpu_claim("x", "l40s")]
+    cluster = cluster_with(gpu_class("l40s"), *orders, node("n", 2))
+    assert cluster.where("huge", "z", "y", "x") == ["Pending:Capacity", "n", "n", "Pending:Capacity"]
+
+
+def test_a_freed_unit_goes_to_the_oldest_order_even_while_its_refusal_is_being_written():
+    cluster = cluster_with(gpu_class("l40s"), gpu_claim("older", "l40s"))
+    cluster.patch("GPUClaim", "older", {"status": None})
+    cluster.add(gpu_claim("younger", "l40s"))
+    (slow,) = cluster.step()
+    cluster.add(node("n", 1))
+    cluster.settle()
+    cluster.send(slow)
+    cluster.settle()
+    assert cluster.where("older", "younger") == ["n", "Pending:Capacity"]
+
+
+def test_a_unit_stays_booked_until_the_view_shows_what_became_of_its_write():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"))
+    cluster.add(gpu_claim("a", "l40s"), gpu_claim("b", "l40s"))
+    (unanswered,) = cluster.step()
+    cluster.planner.answered(unanswered, Outcome.STALE, cluster.now)
+    cluster.wait(timedelta(hours=1))
+    assert cluster.where("b") == ["Pending:Capacity"]
+
+
+def test_a_claim_whose_writes_are_refused_gives_way_and_is_tried_again():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"))
+    cluster.add(gpu_claim("a", "l40s"), gpu_claim("b", "l40s"))
+    (refused,) = cluster.step()
+    cluster.planner.answered(refused, Outcome.REFUSED, cluster.now)
+    cluster.wait()
+    assert cluster.where("a", "b") == ["Pending:Capacity", "n"]
+
+
+def test_heartbeats_and_unrelated_pods_cause_no_work_and_a_restart_no_writes():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"), gpu_claim("b", "l40s"))
+    beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2031-01-01T00:00:00Z"}
+    cluster.patch("Node", "n", {"status": {"conditions": [beat]}})
+    cluster.add(pod("web", {"cpu": 1}, nodeName="n"), pod("vm", {"devices.kubevirt.io/kvm": 1}, nodeName="n"))
+    assert not cluster.planner.has_work
+    assert not cluster.view.pods
+    cluster.restart()
+    assert cluster.wait(timedelta(hours=1)) == []

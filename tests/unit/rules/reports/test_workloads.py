@@ -1,0 +1,33 @@
+from gpuhold.api import kinds
+from gpuhold.rules.reports.workloads import workload_name
+from lab import stand_ins
+from lab.objects import gpu_claim, gpu_class, node
+from lab.paper_cluster import cluster_with
+
+L40S = "gpu.cozystack.io/l40s"
+
+
+def test_a_holding_claim_has_a_workload_that_is_restored():
+    cluster = cluster_with(node("n", 8), gpu_class("l40s"), gpu_claim("a", "l40s", 2), served=stand_ins.COZYSTACK)
+    wanted = {"kind": "gpu-claim", "type": "l40s", "resources": {L40S: "2"}, "operational": True}
+    created = [write.kind for write in cluster.writes if write.kind in (kinds.WORKLOAD, kinds.WORKLOAD_MONITOR)]
+    assert created == [kinds.WORKLOAD_MONITOR, kinds.WORKLOAD]
+    for damage in (
+        lambda: cluster.patch("Workload", "gpu-a", {"status": {"resources": {L40S: "0", "cpu": "1"}}}),
+        lambda: cluster.patch("Workload", "gpu-a", {"metadata": {"labels": None, "ownerReferences": None}}),
+        lambda: cluster.delete("Workload", "gpu-a"),
+    ):
+        damage()
+        cluster.wait()
+        workload = cluster.find("Workload", "gpu-a")
+        assert workload["status"] == wanted
+        assert workload["metadata"]["labels"] == {"workloads.cozystack.io/monitor": "gpu-claims"}
+        assert workload["metadata"]["ownerReferences"][0]["uid"] == cluster.find("GPUClaim", "a")["metadata"]["uid"]
+    cluster.delete("Node", "n")
+    cluster.wait()
+    assert cluster.all("Workload") == []
+
+
+def test_long_claims_get_distinct_workload_names_that_fit():
+    names = {workload_name("a" * 252 + last) for last in "xy"}
+    assert [len(name) for name in names] == [253, 253]
