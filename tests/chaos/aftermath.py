@@ -17,6 +17,7 @@ def check_aftermath(watcher, churn, pair):
             with watcher.lock:
                 for check in checks:
                     check(watcher)
+            return True
 
         eventually(check_all, PATIENCE)
 

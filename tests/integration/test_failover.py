@@ -34,6 +34,7 @@ def assert_only_the_leader_reports(api, leader, follower):
     assert {"gpuhold_leader 1.0", f"{CLASS_METRIC} {held}.0"} <= set(leader.metrics().splitlines())
     assert "gpuhold_leader 0.0" in follower.metrics()
     assert CLASS_METRIC not in follower.metrics()
+    return True
 
 
 def test_after_kill_9_the_other_replica_binds_and_holds_are_untouched(api, pair):

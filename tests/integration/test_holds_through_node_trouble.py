@@ -108,7 +108,7 @@ def test_a_node_that_has_long_been_down_loses_its_claims_and_a_deleted_gpunode_a
     fleet.take_down("a")
     fleet.wait("held", "Lost")
     assert "Ready" in fleet.wait_condition("LostCapacity", True, "a")["message"]
-    (record,) = eventually(lambda: fleet.records() or False)
+    (record,) = eventually(fleet.records)
     assert record["from"] <= record["until"]
 
     fleet.serve("a", 0)

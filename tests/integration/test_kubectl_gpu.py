@@ -219,6 +219,7 @@ def test_drain_preview_writes_nothing_and_the_binder_then_does_the_same(api, adm
         claims = api.list("GPUClaim", "pool")
         done = [(each["status"]["nodeName"], condition(each, "Waiting").get("reason")) for each in claims]
         assert done == [(each["to"] or "pool-1", each["reason"]) for each in fates]
+        return True
 
     eventually(agrees)
 

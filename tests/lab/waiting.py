@@ -22,12 +22,15 @@ def wait_for(probe: Callable[[], T | None], what: str = "a condition", timeout: 
 
 
 def eventually(check: Callable[[], T], timeout: float = TIMEOUT) -> T:
-    """Repeat a function until its assertions hold and the keys it reads exist; else raise its last failure."""
+    """Repeat a function until it returns something truthy; else raise its last failure.
+
+    Failed assertions and missing keys count as "not yet". A function that only asserts must end with `return True`.
+    """
     deadline = time.monotonic() + timeout
     while True:
         try:
             result = check()
-            assert result is not False, "the check still returns False"
+            assert result, f"the check still returns {result!r}"
             return result
         except (AssertionError, LookupError):
             if time.monotonic() > deadline:

@@ -127,6 +127,7 @@ def test_a_pod_runs_on_its_held_device_and_the_gpunode_names_it(api, node):
     def only_that_card_is_used():
         users = {key: device["usedBy"] for key, device in devices(api).items() if "usedBy" in device}
         assert users == {address: {"namespace": "default", "pod": "trainer"}}
+        return True
 
     eventually(only_that_card_is_used)
 
