@@ -49,10 +49,18 @@ class Run:
 
 
 class Ansible:
-    """`variables` apply to every host. `hosts` is the group `gpu_hosts`: each host's variables by its name."""
+    """`variables` apply to every host. `hosts` is the group `gpu_hosts`: each host's variables by its name.
+
+    `scripts` is the folder with Ansible's commands, and `source` the collection that they find.
+    """
 
     def __init__(
-        self, folder: Path, kubeconfig: Path | None = None, timeout: float = RUN_TIMEOUT, scripts: Path = SCRIPTS
+        self,
+        folder: Path,
+        kubeconfig: Path | None = None,
+        timeout: float = RUN_TIMEOUT,
+        scripts: Path = SCRIPTS,
+        source: Path = CHECKOUT,
     ) -> None:
         self.scripts = scripts
         self.folder = folder
@@ -64,7 +72,7 @@ class Ansible:
 
         collection = folder / "collections/ansible_collections/gpuhold/k8s"
         collection.parent.mkdir(parents=True)
-        collection.symlink_to(CHECKOUT)
+        collection.symlink_to(source)
         config = folder / "ansible.cfg"
         config.write_text(
             "[defaults]\n"

@@ -1,6 +1,7 @@
 """gpu-binder as a local process under its ServiceAccount's token, so that its RBAC is exercised."""
 
 import json
+from pathlib import Path
 from typing import Self
 
 import urllib3
@@ -24,12 +25,14 @@ def external_mode(webhook_port: int) -> dict[str, str]:
 class Binder(Process):
     """One replica. As a context manager it is started and ready inside the block, and killed after it."""
 
-    def __init__(self, plane: ControlPlane, *flags: str, webhook_port: int | None = None) -> None:
+    def __init__(
+        self, plane: ControlPlane, *flags: str, webhook_port: int | None = None, scripts: Path = SCRIPTS
+    ) -> None:
         self.kubeconfig = plane.kubeconfig_with_token(plane.token(NAMESPACE, SERVICE_ACCOUNT))
         self.health_port, self.metrics_port = free_port(), free_port()
         self.webhook_port = webhook_port or free_port()
         command = [
-            str(SCRIPTS / "gpu-binder"),
+            str(scripts / "gpu-binder"),
             f"--kubeconfig={self.kubeconfig}",
             f"--health-probe-bind-address=127.0.0.1:{self.health_port}",
             f"--metrics-bind-address=127.0.0.1:{self.metrics_port}",
