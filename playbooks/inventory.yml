@@ -30,19 +30,10 @@
         msg: "{{ (gpu_report_results | gpuhold.k8s.fleet_report).splitlines() }}"
       run_once: true # noqa: run-once[task]
 
-    - name: Save the report on the control node
-      ansible.builtin.copy:
-        content: "{{ gpu_report_results | gpuhold.k8s.fleet_report(gpu_report_form) }}"
-        # A relative path would otherwise start inside the collection.
-        dest: "{{ gpu_report_path | expanduser | realpath }}"
-        mode: "0640"
-      delegate_to: localhost
+    - name: Save the report, if a file is named
+      ansible.builtin.import_tasks: tasks/on_control_node.yml
       vars:
-        ansible_connection: local
-        ansible_become: false
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
-      run_once: true # noqa: run-once[task]
-      when: gpu_report_path != ''
+        control_node_tasks: save_report.yml
 
     - name: Fail the hosts that could not be read
       ansible.builtin.fail:

@@ -29,18 +29,10 @@
           # Only root may open kubelet's socket.
           become: "{{ agent_become }}"
 
-        - name: Write the GPUNode from the control node, so that no host holds the kubeconfig
-          gpuhold.k8s.gpu_node:
-            name: "{{ agent_node_name }}"
-            facts: "{{ ansible_facts.gpu }}"
-            kubeconfig: "{{ agent_connection.kubeconfig }}"
-            context: "{{ agent_connection.context }}"
-          delegate_to: localhost
+        - name: Write the GPUNode
+          ansible.builtin.import_tasks: tasks/on_control_node.yml
           vars:
-            ansible_connection: local
-            ansible_become: false
-            ansible_pipelining: true
-            ansible_python_interpreter: "{{ ansible_playbook_python }}"
+            control_node_tasks: write_gpu_node.yml
 
 # The GPU hosts are named so that --limit does not skip the play with a warning; none is contacted.
 - name: Run the agent on a cluster that has no hosts in the inventory

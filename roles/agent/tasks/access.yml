@@ -5,11 +5,5 @@
     force_conflicts: true
   when: agent_modes | reject('eq', 'none') | length > 0
   run_once: true # noqa: run-once[task]
-  delegate_to: localhost
-  vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
   module_defaults:
     group/gpuhold.k8s.cluster: "{{ agent_connection }}"

@@ -28,16 +28,7 @@
          ~ '). Install Python 3.10 or newer, and set agent_python to it.' }}
   when: agent_survey.rc | default(1) != 0 or agent_found.missing | length > 0
 
-- name: Take the digest of the agent's code and wheels
-  ansible.builtin.command:
-    argv: "{{ agent_bundle_command }}"
-    expand_argument_vars: false
-  register: agent_digest
-  changed_when: false
-  check_mode: false
-  delegate_to: localhost
+- name: Find out which release the host needs
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    control_node_tasks: bundle_digest.yml

@@ -1,12 +1,6 @@
 ---
-- name: Manage the DaemonSet from the control node
+- name: Manage the DaemonSet
   run_once: true # noqa: run-once[task]
-  delegate_to: localhost
-  vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
   module_defaults:
     group/gpuhold.k8s.cluster: "{{ agent_connection }}"
   block:

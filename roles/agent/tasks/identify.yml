@@ -20,16 +20,7 @@
         node_name: "{{ gpu_node_name | default('', true) }}"
         aliases: "{{ [ansible_host | default(''), agent_uname.stdout | default('')] }}"
 
-- name: Match the hosts to Nodes
-  gpuhold.k8s.gpu_cluster_info:
-    hosts: "{{ agent_hosts | map(attribute='identity') }}"
-  register: agent_cluster
-  run_once: true # noqa: run-once[task]
-  delegate_to: localhost
+- name: Ask the cluster for its Nodes
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
-  module_defaults:
-    group/gpuhold.k8s.cluster: "{{ agent_connection }}"
+    control_node_tasks: match_nodes.yml

@@ -7,23 +7,9 @@
          else ['--constraint', agent_unpacked ~ '/source/constraints.txt'] }}
   block:
     - name: Pack it on the control node
-      delegate_to: localhost
-      vars: &control_node
-        ansible_connection: local
-        ansible_become: false
-        ansible_pipelining: true
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
-      block:
-        - name: Make a file for the bundle
-          ansible.builtin.tempfile:
-            prefix: gpuhold-agent-
-          register: agent_bundle
-
-        - name: Pack the bundle
-          ansible.builtin.command:
-            argv: "{{ agent_bundle_command + ['--output', agent_bundle.path] }}"
-            expand_argument_vars: false
-          changed_when: true
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: bundle_pack.yml
 
     - name: Install it on the host
       become: "{{ agent_become }}"
@@ -58,10 +44,7 @@
             state: absent
           loop: ["{{ agent_unpacked }}", "{{ agent_unpacked }}.zip"]
   always:
-    - name: Remove the control node's copy
-      ansible.builtin.file:
-        path: "{{ agent_bundle.path }}"
-        state: absent
-      when: agent_bundle.path is defined
-      delegate_to: localhost
-      vars: *control_node
+    - name: Clean up on the control node
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: bundle_remove.yml

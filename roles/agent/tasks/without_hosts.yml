@@ -8,23 +8,20 @@
         agent_host:
           mode: "{{ agent_mode }}"
 
-    - name: Read the cluster's version and CRDs
-      gpuhold.k8s.gpu_cluster_info:
-      register: agent_cluster
-      delegate_to: localhost
+    - name: Read the cluster
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
       vars:
-        ansible_connection: local
-        ansible_become: false
-        ansible_pipelining: true
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
-      module_defaults:
-        group/gpuhold.k8s.cluster: "{{ agent_connection }}"
+        control_node_tasks: read_cluster.yml
 
     - name: Check before changing anything
       ansible.builtin.import_tasks: check_cluster.yml
 
     - name: Let hosts write their own GPUNodes
-      ansible.builtin.import_tasks: access.yml
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: access.yml
 
     - name: Run the DaemonSet
-      ansible.builtin.import_tasks: daemonset.yml
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: daemonset.yml

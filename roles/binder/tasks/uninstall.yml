@@ -1,29 +1,6 @@
 ---
 - name: Uninstall from the control node
-  run_once: true # noqa: run-once[task]
-  delegate_to: localhost
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
-  block:
-    # Whoever limits a run to one host does not mean to stop the whole cluster's binder.
-    - name: Refuse a run that is limited to some hosts
-      ansible.builtin.fail:
-        msg: >-
-          uninstall removes gpuhold from the whole cluster, so it takes no --limit.
-          To remove single hosts, run gpuhold.k8s.offboard.
-      when: ansible_limit is defined
-
-    - name: Remove gpuhold's objects
-      gpuhold.k8s.gpu_uninstall:
-        kubeconfig: "{{ binder_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-        context: "{{ binder_context or omit }}"
-        purge: "{{ gpu_purge | default(false) }}"
-        wait_timeout: "{{ binder_wait_timeout }}"
-      register: binder_removal
-
-    - name: Say what became of the claims and usage records
-      ansible.builtin.debug:
-        msg: "{{ lookup('ansible.builtin.template', 'removal-summary.txt.j2').splitlines() }}"
+    control_node_tasks: remove.yml
+  run_once: true # noqa: run-once[task]

@@ -1,28 +1,10 @@
 ---
 - name: Publish from the control node
-  run_once: true # noqa: run-once[task]
-  delegate_to: localhost
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:
-    ansible_connection: local
-    ansible_become: false
-    ansible_pipelining: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    control_node_tasks: publish.yml
+  run_once: true # noqa: run-once[task]
   module_defaults:
     group/gpuhold.k8s.cluster:
       kubeconfig: "{{ catalog_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
       context: "{{ catalog_context or omit }}"
-  block:
-    - name: Work out the classes and the budgets
-      gpuhold.k8s.gpu_catalog_info:
-        classes: "{{ catalog_classes }}"
-        budgets: "{{ catalog_budgets }}"
-        propose: "{{ catalog_propose }}"
-      register: catalog_plan
-
-    # Budgets go first, so that a new class is never on offer without its cap.
-    - name: Publish the budgets, the Node labels and the classes
-      gpuhold.k8s.k8s_apply:
-        definition: "{{ catalog_plan.budgets + catalog_plan.nodes + catalog_plan.classes }}"
-        field_manager: gpuhold-catalog
-        force_conflicts: true
-      when: (catalog_plan.budgets + catalog_plan.nodes + catalog_plan.classes) | length > 0

@@ -2,14 +2,10 @@
 - name: Build and deliver the image
   block:
     - name: Build on the control node
-      ansible.builtin.import_tasks: build.yml
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: build.yml
       run_once: true # noqa: run-once[task]
-      delegate_to: localhost
-      vars: &image_on_control_node
-        ansible_connection: local
-        ansible_become: false
-        ansible_pipelining: true
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
     - name: Import on each host
       ansible.builtin.import_tasks: import.yml
@@ -17,12 +13,7 @@
       when: image_delivery == 'import' and not ansible_check_mode
 
   always:
-    - name: Remove the build folder
-      ansible.builtin.file:
-        path: "{{ image_folder.path }}"
-        state: absent
-      changed_when: false
-      run_once: true # noqa: run-once[task]
-      delegate_to: localhost
-      vars: *image_on_control_node
-      when: image_folder.path is defined
+    - name: Clean up on the control node
+      ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+      vars:
+        control_node_tasks: clean_up.yml
