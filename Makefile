@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(VENV)/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(VENV)/collections
 
-.PHONY: help demo lab setup test test-unit test-integration test-node test-host bench chaos soak lint dist wheelhouse clean
+.PHONY: help demo lab setup test test-unit test-integration test-node test-host bench chaos soak mutate lint dist wheelhouse clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 20
@@ -46,6 +46,9 @@ chaos: setup ## Break things at random and check every promise; pass options in 
 
 soak: setup ## Drive the rules through a million seeded steps with faults; pass options in ARGS
 	@PYTHONPATH=tests exec python -m soak $(ARGS)
+
+mutate: .venv/mutate.ready ## Check that the unit tests notice small changes to the rules; pass options in ARGS
+	@PYTHONPATH=tests exec python -m mutate $(ARGS)
 
 lint: setup ## Check style, types, layers and the Ansible content
 	ruff check .

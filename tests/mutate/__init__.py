@@ -1,0 +1,1 @@
+"""Mutation testing: do the unit tests notice small changes to the rules and the webhooks?"""
