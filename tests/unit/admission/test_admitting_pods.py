@@ -150,3 +150,7 @@ def test_nobody_else_makes_a_launcher_even_with_a_kubevirt_object_of_their_own(c
     body["metadata"]["ownerReferences"] = launcher()["metadata"]["ownerReferences"]
     with pytest.raises(DeniedError, match="a VirtualMachineInstance as its owner"):
         admit(body, user)
+
+
+def test_a_launcher_whose_classes_are_all_known_is_admitted_without_waiting(admit):
+    assert admit(launcher(["train", template_claim("shared")]), VIRT).provisional is False

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from gpuhold.admission import server
 from gpuhold.admission.review import json_patch
-from lab.objects import gpu_claim, pod
+from lab.objects import gpu_budget, gpu_claim, namespace, pod
 from lab.vms import consumer, vmi
 
 
@@ -96,3 +96,60 @@ async def test_what_is_no_review_gets_a_plain_refusal(client, data, status):
 async def test_a_malformed_object_is_denied(client, path, body):
     response = await ask(client, path, body)
     assert (response["allowed"], response["status"]["code"]) == (False, 400)
+
+
+async def test_an_answer_is_an_admission_review_with_its_patch_and_warnings(client):
+    answer = await (await client.post("/claims", json=review(gpu_claim("c", "l40s", 3, wait=True)))).json()
+    response = answer.pop("response")
+    assert answer == {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+    assert (response["allowed"], response["patchType"]) == (True, "JSONPatch")
+    assert [each.partition(":")[0] for each in response["warnings"]] == ["queued claim c (Capacity)"]
+
+
+async def test_an_object_that_needs_no_change_gets_no_patch(client):
+    assert await ask(client, "/claims", gpu_claim("c", "l40s", 0)) == {"uid": "42", "allowed": True, "warnings": []}
+
+
+async def test_a_denial_carries_its_reason_and_message(client):
+    refused = (await ask(client, "/pods", pod("p", **consumer(["train"]), nodeName="gpu-1")))["status"]
+    assert (refused["reason"], "remove spec.nodeName" in refused["message"]) == ("Forbidden", True)
+    malformed = (await ask(client, "/pods", None))["status"]
+    assert (malformed["reason"], "the object is malformed" in malformed["message"]) == ("BadRequest", True)
+
+
+async def test_an_admission_that_news_cannot_change_does_not_wait(client, monkeypatch):
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 3600)
+    assert (await asyncio.wait_for(ask(client, "/vmis", vmi("v", ["train"])), 30))["allowed"]
+
+
+async def test_an_order_in_a_new_namespace_waits_until_the_namespace_is_seen(cluster, client, monkeypatch):
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 60)
+    asyncio.get_running_loop().call_later(0.1, cluster.add, namespace("new"))
+    body = review(gpu_claim("c", "l40s", namespace="new"))
+    body["request"]["namespace"] = "new"
+    answer = await (await client.post("/claims", json=body)).json()
+    assert (answer["response"]["allowed"], bool(cluster.find("Namespace", "new"))) == (True, True)
+
+
+async def test_a_review_that_holds_the_largest_object_twice_is_read(client):
+    body = review(gpu_claim("c", "l40s")) | {"padding": "x" * (6 << 20)}
+    assert (await client.post("/claims", data=io.BytesIO(json.dumps(body).encode()))).status == 200
+
+
+async def test_a_pod_without_metadata_is_told_what_it_lacks(client):
+    status = (await ask(client, "/pods", {"spec": {}}))["status"]
+    assert (status["code"], status["message"].startswith("label gpu.cozystack.io/claim-reference is")) == (403, True)
+
+
+async def test_an_unnamed_user_cannot_make_a_launcher(client):
+    body = pod("p", **consumer(["train"]))
+    body["metadata"]["labels"]["kubevirt.io"] = "virt-launcher"
+    assert (await ask(client, "/pods", body))["status"]["message"].startswith("only KubeVirt")
+
+
+async def test_an_order_that_names_no_namespace_is_judged_in_that_of_the_request(cluster, client, monkeypatch):
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 0)
+    cluster.add(gpu_budget("small", {"l40s": 2}, {"plan": "trial"}))
+    cluster.patch("Namespace", "default", {"metadata": {"labels": {"plan": "trial"}}})
+    assert "(Budget)" in (await ask(client, "/claims", gpu_claim("c", "l40s", namespace="")))["status"]["message"]
+    assert (await ask(client, "/claims", gpu_claim("train", "l40s", 3, namespace="")))["allowed"]
