@@ -118,12 +118,12 @@ async def test_a_denial_carries_its_reason_and_message(client):
 
 
 async def test_an_admission_that_news_cannot_change_does_not_wait(client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 3600)
     assert (await asyncio.wait_for(ask(client, "/vmis", vmi("v", ["train"])), 30))["allowed"]
 
 
 async def test_an_order_in_a_new_namespace_waits_until_the_namespace_is_seen(cluster, client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 60)
     asyncio.get_running_loop().call_later(0.1, cluster.add, namespace("new"))
     body = review(gpu_claim("c", "l40s", namespace="new"))
     body["request"]["namespace"] = "new"
@@ -148,7 +148,7 @@ async def test_an_unnamed_user_cannot_make_a_launcher(client):
 
 
 async def test_an_order_that_names_no_namespace_is_judged_in_that_of_the_request(cluster, client, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 0)
     cluster.add(gpu_budget("small", {"l40s": 2}, {"plan": "trial"}))
     cluster.patch("Namespace", "default", {"metadata": {"labels": {"plan": "trial"}}})
     assert "(Budget)" in (await ask(client, "/claims", gpu_claim("c", "l40s", namespace="")))["status"]["message"]

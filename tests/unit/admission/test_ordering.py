@@ -123,7 +123,7 @@ def test_a_status_that_comes_with_an_order_is_ignored(admit):
 
 
 def test_a_disabled_binder_refuses_at_once_or_queues(cluster, admit):
-    cluster.policy = replace(cluster.policy, enabled=False)
+    cluster.config = replace(cluster.config, enabled=False)
     with pytest.raises(DeniedError) as refusal:
         admit(order("l40s"))
     assert refusal.value.provisional is False

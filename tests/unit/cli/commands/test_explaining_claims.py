@@ -9,7 +9,7 @@ from gpuhold.rules.fit.search import find_node
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.verdicts import verdicts
 from lab.objects import API_VERSION, RESOURCE, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import PaperCluster
+from lab.paper_cluster import PaperCluster, cluster_with, gated_pod
 from lab.vms import consumer, vm
 
 TAINT = [{"key": "repair", "effect": "NoSchedule"}]
@@ -45,6 +45,16 @@ def test_a_gated_pods_own_selector_is_named():
     picky = pod("picky", {RESOURCE: 1}, **consumer(["a"]), schedulingGates=gates, nodeSelector={"disk": "fast"})
     found = explain(node("n", 2), gpu_class("l40s"), gpu_claim("a", "l40s"), picky)
     assert found["nodes"][0]["refusals"] == ["does not suit pod picky"]
+
+
+def test_a_stay_claim_is_not_told_that_another_node_has_room():
+    cluster = cluster_with(node("z", 1), gpu_class("l40s", onCordon="Stay"), gpu_claim("a", "l40s"))
+    cluster.cordon("z")
+    cluster.add(node("empty", 1), gated_pod("p", ["a"]))
+    cluster.wait()
+    found = explanation(cluster.view, cluster.view.claims["default/a"], sees_all=True).data
+    assert found["fixes"] == ["run 'kubectl uncordon z'"]
+    assert "cannot move here" in found["nodes"][1]["refusals"][0]
 
 
 def test_the_fix_covers_every_budget_and_the_nearest_node_at_once():
