@@ -68,3 +68,14 @@ def test_raw_pods_lower_the_free_units(spec, phase, free):
 def test_a_degraded_resource_serves_only_its_usable_units():
     report = gpu_node("n", degraded=[{"resourceName": RESOURCE, "usable": 3}])
     assert cluster_with(node("n", 4), gpu_class("l40s"), report).find("GPUClass", "l40s")["status"]["free"] == 3
+
+
+def test_a_node_that_is_gone_supplies_nothing():
+    supply = cluster_with().view.supply
+    assert (list(supply.resources("n")), supply.served("n", RESOURCE), supply.installed("n")) == ([], 0, {})
+
+
+def test_the_rules_cannot_change_the_view():
+    view = cluster_with(node("n", 1)).view
+    with pytest.raises(TypeError):
+        del view.nodes["n"]

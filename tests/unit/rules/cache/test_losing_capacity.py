@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import GRACE, cluster_with, gpu_node, stamp
+from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node, stamp
 
 SECOND = timedelta(seconds=1)
 ZONE = {"zone": "a"}
@@ -232,3 +232,34 @@ def test_a_disabled_binder_places_nothing_but_completes_deletions():
     cluster.delete("GPUClass", "l40s")
     cluster.wait()
     assert (cluster.all("GPUClass"), len(cluster.usage())) == ([], 1)
+
+
+def test_a_hold_follows_its_classs_new_selector_after_the_grace_period():
+    cluster = full_node(1)
+    cluster.add(node("spare", 1, labels={"zone": "b"}))
+    cluster.patch("GPUClass", "l40s", {"spec": {"nodeSelector": {"zone": "b"}}})
+    cluster.wait(GRACE - SECOND)
+    assert cluster.where("c0") == ["n"]
+    cluster.wait(2 * SECOND)
+    assert cluster.where("c0") == ["spare"]
+
+
+def test_a_claim_whose_move_is_in_flight_displaces_no_other():
+    cluster = full_node(1, 1)
+    cluster.add(node("spare", 1, labels={"zone": "b"}), gated_pod("p", ["c0"], nodeSelector={"zone": "b"}))
+    (move,) = cluster.step()
+    cluster.add(pod("raw", {RESOURCE: 1}, nodeName="n"))
+    cluster.settle()
+    assert (move.summary, cluster.where("c1")) == ("moved", ["n"])
+
+
+def test_a_hold_that_starts_running_makes_an_older_idle_one_give_way():
+    cluster = full_node(1, 1)
+    cluster.add(gated_pod("p", ["c1"]))
+    cluster.wait()
+    cluster.add(pod("raw", {RESOURCE: 1}, nodeName="n"))
+    cluster.wait()
+    assert cluster.where("c0") == ["n"]
+    cluster.run("p")
+    cluster.wait()
+    assert cluster.where("c0", "c1") == ["n:Displaced", "n"]

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from gpuhold.rules.output.writes import Outcome
 from lab.objects import gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import cluster_with
+from lab.paper_cluster import cluster_with, gated_pod
 
 
 def test_older_orders_come_first_and_one_that_does_not_fit_blocks_nobody():
@@ -50,3 +50,53 @@ def test_heartbeats_and_unrelated_pods_cause_no_work_and_a_restart_no_writes():
     assert not cluster.view.pods
     cluster.restart()
     assert cluster.wait(timedelta(hours=1)) == []
+
+
+def test_a_move_comes_before_a_lost_claim_and_that_before_an_older_order():
+    cluster = cluster_with(gpu_class("l40s"), gpu_claim("order", "l40s", nodeSelector={"new": "yes"}))
+    for name in ("lost", "moving"):
+        cluster.add(node(name, 1), gpu_claim(name, "l40s"))
+        cluster.wait()
+    cluster.delete("Node", "lost")
+    cluster.cordon("moving")
+    cluster.wait()
+    for name in "xyz":
+        cluster.add(node(name, 1, labels={"new": "yes"}))
+        cluster.wait()
+    assert cluster.where("moving", "lost", "order") == ["x", "y", "z"]
+
+
+def test_only_a_pod_or_a_deletion_is_urgent():
+    cluster = cluster_with(node("n", 4), gpu_class("l40s"), gpu_claim("a", "l40s"))
+    cluster.add(gpu_claim("b", "l40s"))
+    cluster.planner.catch_up(cluster.now)
+    assert (cluster.planner.has_work, cluster.planner.has_urgent_work) == (True, False)
+    cluster.add(gated_pod("p", ["a"]))
+    cluster.planner.catch_up(cluster.now)
+    assert cluster.planner.has_urgent_work
+
+
+def test_a_refused_write_is_tried_again_after_a_pause_that_doubles_up_to_30_seconds():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"))
+    cluster.add(gpu_claim("a", "l40s"))
+    pauses = []
+    for _ in range(9):
+        (write,) = cluster.planner.next_writes(cluster.now)
+        cluster.planner.answered(write, Outcome.REFUSED, cluster.now)
+        assert cluster.planner.next_writes(cluster.now) == ()
+        pauses.append((cluster.planner.next_deadline - cluster.now).total_seconds())
+        cluster.now = cluster.planner.next_deadline
+    assert pauses == [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30]
+
+
+def test_the_last_holds_record_comes_before_the_next_hold_and_keeps_its_units():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"))
+    cluster.delete("Node", "n")
+    cluster.send(*cluster.step())
+    cluster.add(node("o", 1), gpu_claim("b", "l40s"))
+    (record,) = cluster.step()
+    cluster.settle()
+    assert (record.summary, cluster.where("b")) == ("recorded usage", ["Pending:Capacity"])
+    cluster.send(record)
+    cluster.settle()
+    assert (cluster.where("a"), len(cluster.usage())) == (["o"], 1)

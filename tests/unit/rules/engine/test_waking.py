@@ -3,9 +3,10 @@
 import pytest
 
 from gpuhold.rules.engine import planner
-from lab import vms
-from lab.objects import gpu_budget, gpu_claim, gpu_class, node
+from lab import stand_ins, vms
+from lab.objects import gpu_budget, gpu_claim, gpu_class, namespace, node
 from lab.paper_cluster import cluster_with, gated_pod
+from lab.tenants import tenant_release
 
 
 @pytest.fixture
@@ -68,3 +69,34 @@ def test_a_set_of_two_classes_wakes_when_either_has_room(decided):
     assert release(cluster, decided, "first-a") == set()
     release(cluster, decided, "first-b")
     assert cluster.where("a", "b") == ["n", "n"]
+
+
+def test_an_order_that_was_withdrawn_leaves_the_line(decided):
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"), gpu_claim("b", "l40s"))
+    cluster.delete("GPUClaim", "b")
+    cluster.wait()
+    cluster.add(node("o", 1))
+    cluster.planner.catch_up(cluster.now)
+    assert not cluster.planner.has_work
+
+
+def test_an_order_that_lacks_both_room_and_budget_changes_its_reason_only_when_it_stops_being_true():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"), gpu_claim("b", "l40s"))
+    cluster.add(gpu_budget("all", {"total": 1}))
+    cluster.wait()
+    assert cluster.where("b") == ["Pending:Capacity"]
+    cluster.add(node("o", 1))
+    cluster.wait()
+    assert cluster.where("b") == ["Pending:Budget"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [vms.kubevirt(), tenant_release("tenant-a", None), namespace("other"), vms.vm("vm", ["a"])],
+    ids=lambda body: body["kind"],
+)
+def test_a_new_version_that_reads_the_same_is_no_work(body):
+    cluster = cluster_with(body, served=stand_ins.ALL)
+    key = "/".join(filter(None, [body["metadata"].get("namespace"), body["metadata"]["name"]]))
+    cluster.patch(body["kind"], key, {"metadata": {"annotations": {"touched": "yes"}}})
+    assert not cluster.planner.has_work

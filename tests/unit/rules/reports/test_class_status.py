@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from lab.objects import condition, gpu_claim, gpu_class, node
+from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node
 from lab.paper_cluster import cluster_with, gpu_node
 
 
@@ -30,3 +30,19 @@ def test_a_deleted_class_is_closed_to_orders_and_kept_until_its_last_claim_is_go
     cluster.wait()
     assert cluster.find("GPUClass", "l40s") is None
     assert cluster.where("new") == ["Pending:ClassNotFound"]
+
+
+def messages(cluster, kind, name):
+    cluster.wait()
+    return [each["message"] for each in cluster.find(kind, name)["status"]["conditions"] if each["status"] == "True"]
+
+
+def test_a_conflict_says_who_and_how_to_end_it():
+    cluster = cluster_with(node("n", 4), gpu_node("n"), gpu_class("a"), gpu_class("b"), gpu_class("c"))
+    assert messages(cluster, "GPUNode", "n") == [
+        "classes a and b and c select this node with one resource name; narrow a nodeSelector"
+    ]
+    assert messages(cluster, "GPUClass", "b") == [
+        f"{RESOURCE} is also offered by a, c on the same nodes, which take no new holds; "
+        "give the classes nodeSelectors that do not overlap"
+    ]

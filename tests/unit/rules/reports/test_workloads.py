@@ -31,3 +31,20 @@ def test_a_holding_claim_has_a_workload_that_is_restored():
 def test_long_claims_get_distinct_workload_names_that_fit():
     names = {workload_name("a" * 252 + last) for last in "xy"}
     assert [len(name) for name in names] == [253, 253]
+
+
+def test_no_workload_is_made_in_a_namespace_that_is_being_deleted():
+    cluster = cluster_with(node("n", 8), gpu_class("l40s"), gpu_claim("a", "l40s"), served=stand_ins.COZYSTACK)
+    cluster.patch("Namespace", "default", {"metadata": {"finalizers": ["kubernetes"]}})
+    cluster.delete("Namespace", "default")
+    cluster.delete("Workload", "gpu-a")
+    assert cluster.wait() == []
+
+
+def test_an_applications_workload_with_the_same_name_is_left_alone():
+    metadata = {"name": "gpu-a", "namespace": "default", "labels": {"workloads.cozystack.io/monitor": "app"}}
+    theirs = {"kind": "Workload", "metadata": metadata}
+    cluster = cluster_with(node("n", 8), gpu_class("l40s"), theirs, gpu_claim("a", "l40s"), served=stand_ins.COZYSTACK)
+    cluster.delete("GPUClaim", "a")
+    cluster.wait()
+    assert kinds.WORKLOAD not in [write.kind for write in cluster.writes]

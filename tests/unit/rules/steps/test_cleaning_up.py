@@ -42,3 +42,13 @@ def test_between_a_vms_two_pods_its_claim_may_move_and_outlasts_a_brief_absence_
     assert (cluster.where("a"), cluster.status("a")["phase"]) == (["o"], "Attached")
     cluster.wait(GRACE)
     assert cluster.status("a")["phase"] == "Bound"
+
+
+def test_vms_that_cannot_be_listed_keep_their_claims_for_as_long_as_that_lasts():
+    cluster = two_nodes("a")
+    start_vm(cluster, "a")
+    cluster.delete("Pod", "launcher")
+    cluster.feeds["VirtualMachineInstance"].list_failed(served=False)
+    cluster.feeds["VirtualMachineInstance"].list_failed(served=True)
+    cluster.wait(GRACE * 2)
+    assert cluster.status("a")["phase"] == "Attached"
