@@ -131,7 +131,9 @@ class Cache:
                 next_reviews[node] = review.next_review
             changes.revisit_claims(review.changed_claims)
             changes.revisit_claims(claim.key for claim in self.view.claims_on(node) if self._waits_on_own_node(claim))
-        changes.report(kinds.BUDGET, *sorted(scope.name for scope in changes.scopes if scope.source == BUDGET_SCOPE))
+        for scope in sorted(changes.scopes):
+            if scope.source == BUDGET_SCOPE:
+                changes.report(kinds.BUDGET, scope.name)
         return next_reviews
 
     def _react(self, ref: ObjectRef, old: Object | None, new: Object | None, now: datetime) -> None:

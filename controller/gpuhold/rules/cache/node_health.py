@@ -124,12 +124,12 @@ class NodeHealth:
         view, since = self._view, {}
         for claim in claims:
             gpu_class = view.classes.get(claim.class_name)
-            if gpu_class and not tolerates(gpu_class.spec.tolerations, node.taints):
+            if node.taints and gpu_class and not tolerates(gpu_class.spec.tolerations, node.taints):
                 # After a restart, the claim's own condition shows that the grace period was already over.
                 was_over = claim.waits_for(Reason.CORDONED) and not node.cordoned
                 since[claim.key, HoldProblem.TAINTED] = now - self._grace if was_over else now
-            selectors = (claim.node_selector, gpu_class.spec.node_selector if gpu_class else {})
-            if not all(matches(selector, node.labels) for selector in selectors):
+            class_selector = gpu_class.spec.node_selector if gpu_class else {}
+            if not (matches(claim.node_selector, node.labels) and matches(class_selector, node.labels)):
                 since[claim.key, HoldProblem.UNITS_GONE] = now
         history.unsuited_since = {each: history.unsuited_since.get(each, start) for each, start in since.items()}
         return {

@@ -1,6 +1,6 @@
 """Which holds give way on a node that has promised more than it has."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
@@ -31,8 +31,8 @@ def crowded_out(view: View, claims: Iterable[Claim], available: Mapping[str, int
     return losers
 
 
-def units_by_resource(claims: Iterable[Claim]) -> Counter[str]:
-    units: Counter[str] = Counter()
+def units_by_resource(claims: Iterable[Claim]) -> defaultdict[str, int]:
+    units: defaultdict[str, int] = defaultdict(int)
     for claim in claims:
         units[claim.resource] += claim.count
     return units

@@ -102,8 +102,8 @@ class Planner:
     def _look_at(self, key: QueueKey, now: datetime) -> tuple[Write, ...]:
         claim_set = find_set(self.view, key.ref)
         self._queue.remove(claim_set.refs)
-        if busy := next((ref for ref in writable_objects(self.view, claim_set) if ref in self.in_flight), None):
-            self.in_flight.revisit_when_writable(busy, key.ref)
+        if busy := [ref for ref in writable_objects(self.view, claim_set) if ref in self.in_flight]:
+            self.in_flight.revisit_when_writable(busy[0], key.ref)
             self._book_ahead(claim_set, key, now)
             return ()
         plan = self._decide(claim_set, now)

@@ -1,6 +1,6 @@
 """Choosing among the nodes that pass the filters."""
 
-from collections import Counter
+from collections import defaultdict
 
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.node_filters import fits
@@ -13,7 +13,7 @@ def find_node(trial: Trial, demand: Demand) -> str | None:
     class_name = min(claim.class_name for claim in demand.claims)
     gpu_class = trial.view.classes.get(class_name)
     spread = gpu_class is not None and gpu_class.spec.placement == "Spread"
-    present: Counter[str] = Counter()
+    present: defaultdict[str, int] = defaultdict(int)
     for claim in demand.claims:
         if claim.node:
             present[claim.node] += claim.units

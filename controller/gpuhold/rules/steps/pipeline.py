@@ -17,7 +17,7 @@ from gpuhold.rules.steps.place_orders import place_orders
 from gpuhold.rules.steps.rebind_lost import rebind_lost
 from gpuhold.rules.steps.replace_stuck_pods import replace_stuck_pods
 from gpuhold.rules.steps.restart_once_vms import restart_once_vms
-from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.context import Context, context_of
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine
 from gpuhold.rules.steps.start_pods import start_pods
 from gpuhold.rules.steps.update_status import update_status
@@ -41,7 +41,7 @@ STEPS: tuple[Step, ...] = (
 
 def decide(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Plan:
     """The first step that writes is the last to run. The set gets another look when those writes are settled."""
-    context = Context(view, config, now, claim_set.claims, claim_set.consumers, waiting={})
+    context = context_of(view, config, claim_set, now)
     plan = NOTHING
     for step in STEPS:
         if (result := step(context)) is not NOTHING:

@@ -5,13 +5,16 @@ from gpuhold.rules.fit.wake_conditions import NodeFits
 from gpuhold.rules.steps.shared.claim_writes import place
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.orders import admit
-from gpuhold.rules.steps.shared.plan import Plan, combine, wait, wake_on
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wait, wake_on
 from gpuhold.rules.steps.shared.queue_key import queue_key
 
 
 def place_orders(context: Context) -> Plan:
     claims = context.live_claims
-    orders, refused = admit(context, (each for each in claims if each.is_order and each.key not in context.waiting))
+    new = [claim for claim in claims if claim.is_order and claim.key not in context.waiting]
+    if not new:
+        return NOTHING
+    orders, refused = admit(context, new)
     if not orders:
         return refused
     key, admitted = queue_key(orders), {claim.key for claim in orders}

@@ -30,6 +30,8 @@ _AVOID_NODE_FOR = timedelta(minutes=10)
 
 
 def replace_stuck_pods(context: Context) -> Plan:
+    if not context.consumers:
+        return NOTHING
     return until_first_write(_check(context, consumer) for consumer in context.consumers)
 
 

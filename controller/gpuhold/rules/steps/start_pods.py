@@ -25,6 +25,8 @@ from gpuhold.rules.steps.shared.rejections import wake_when_a_rejection_ends, wi
 
 
 def start_pods(context: Context) -> Plan:
+    if not context.consumers:
+        return NOTHING
     return until_first_write(_start(context, consumer) for consumer in context.consumers if not consumer.deleted)
 
 

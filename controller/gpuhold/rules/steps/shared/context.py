@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gpuhold.api.claims import Claim
 from gpuhold.api.pods import Consumer
+from gpuhold.rules.cache.sets import ClaimSet
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.fit import search
@@ -22,18 +23,13 @@ class Context(Struct, frozen=True):
     config: Config
     now: datetime
     claims: tuple[Claim, ...]  # In name order.
+    # Those that still need a node. A deleted claim does only while it is in use.
+    live_claims: tuple[Claim, ...]
+    # Of those, the Bound and Attached ones.
+    holding_claims: tuple[Claim, ...]
     consumers: tuple[Consumer, ...]  # Oldest first.
     # What the earlier steps have put in `Plan.waiting`.
     waiting: Mapping[str, Refusal | None]
-
-    @property
-    def live_claims(self) -> list[Claim]:
-        """Those that still need a node: a deleted claim does only while it is in use."""
-        return [claim for claim in self.claims if not claim.deleted or claim.consumer_uid]
-
-    @property
-    def holding_claims(self) -> list[Claim]:
-        return [claim for claim in self.claims if claim.holds and (not claim.deleted or claim.consumer_uid)]
 
     def find_node(self, demand: Demand) -> str | None:
         """A disabled binder finds none."""
@@ -41,3 +37,9 @@ class Context(Struct, frozen=True):
 
     def no_node(self, claims: Sequence[Claim]) -> Refusal:
         return no_capacity(claims) if self.config.enabled else DISABLED
+
+
+def context_of(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Context:
+    live = tuple(claim for claim in claim_set.claims if not claim.deleted or claim.consumer_uid)
+    holding = tuple(claim for claim in live if claim.holds)
+    return Context(view, config, now, claim_set.claims, live, holding, claim_set.consumers, waiting={})

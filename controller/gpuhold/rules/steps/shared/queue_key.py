@@ -30,10 +30,7 @@ class QueueKey(NamedTuple):
 
 def queue_key(objects: Iterable[Object], stage: Stage | None = None) -> QueueKey:
     """The key of the most urgent of these claims or consumers. Without a stage, each has that of its state."""
-    return min(
-        QueueKey(_stage_of(each) if stage is None else stage, each.created, each.key, each.kind.name, each.ref)
-        for each in objects
-    )
+    return min([_key(each, _stage_of(each) if stage is None else stage) for each in objects])
 
 
 def key_before_deciding(view: View, ref: ObjectRef) -> QueueKey:
@@ -42,7 +39,11 @@ def key_before_deciding(view: View, ref: ObjectRef) -> QueueKey:
     if found is None:
         return QueueKey(Stage.CLEAN_UP, EPOCH, ref.key, ref.kind.name, ref)
     is_idle = isinstance(found, Claim) and not (found.deleted or found.consumer_uid or found.origin)
-    return queue_key([found], None if is_idle and ref.key not in view.named_by else Stage.CLEAN_UP)
+    return _key(found, _stage_of(found) if is_idle and ref.key not in view.named_by else Stage.CLEAN_UP)
+
+
+def _key(found: Object, stage: Stage) -> QueueKey:
+    return QueueKey(stage, found.created, found.key, found.kind.name, found.ref)
 
 
 def _stage_of(found: Object) -> Stage:
