@@ -1,69 +1,38 @@
 """The pod webhook: the gate and the tolerations for every consumer, and the GPUs for an ordinary pod."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 
-from msgspec import convert, to_builtins
+from msgspec import convert
 
-from gpuhold.admission.consumers import MIGRATION_LABEL, Claimed, find_claimed, read_references, titles
+from gpuhold.admission.consumers import Claimed, find_claimed, read_references, titles
+from gpuhold.admission.launchers import VIRT_CONTROLLER, admit_kubevirt_pod, is_virt_controller, launcher_mark
+from gpuhold.admission.pod_spec import gate, tolerate
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
-from gpuhold.api import kinds, names
-from gpuhold.api.catalog import GPUClass
-from gpuhold.api.meta import Metadata, object_key
+from gpuhold.api import names
+from gpuhold.api.meta import Metadata
 from gpuhold.api.pods import PodSpec
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 
-_VIRT_CONTROLLER = "kubevirt-controller"
-
 
 def admit_pod(view: View, config: Config, request: Request) -> Admitted:
     pod = deepcopy(request.object)
-    if _is_virt_controller(view, request.user_info.username):
-        return _admit_kubevirt_pod(view, request, pod)
+    if is_virt_controller(view, request.user_info.username):
+        return admit_kubevirt_pod(view, request, pod)
     _admit_ordinary_pod(view, config, request, section(pod, "spec"))
     return Admitted(pod)
-
-
-def _is_virt_controller(view: View, username: str) -> bool:
-    installed = view.kubevirt
-    return installed is not None and username == f"system:serviceaccount:{installed.namespace}:{_VIRT_CONTROLLER}"
-
-
-def _admit_kubevirt_pod(view: View, request: Request, pod: Json) -> Admitted:
-    metadata = request.metadata
-    annotations = section(pod, "metadata", "annotations")
-    owner = metadata.controller
-    if not owner or owner.kind != kinds.VMI.name:
-        # A hotplug pod, say. Whatever it inherited, it is no consumer.
-        section(pod, "metadata", "labels").pop(names.REFERENCE_LABEL, None)
-        for key in (names.CLAIMS_ANNOTATION, names.LAUNCHER_ANNOTATION):
-            annotations.pop(key, None)
-        return Admitted(pod)
-    annotations[names.LAUNCHER_ANNOTATION] = owner.uid
-    # The VMI was checked. If a claim has gone since, the binder says so while the pod waits.
-    class_names = []
-    for reference in read_references(metadata):
-        claim = view.claims.get(object_key(request.namespace, reference.claim))
-        class_names.append(claim.class_name if claim else reference.class_name)
-    spec = section(pod, "spec")
-    classes = [view.classes[name] for name in class_names if name in view.classes]
-    _tolerate(spec, classes)
-    # The label alone could have been copied from the VMI. A migration also has a source.
-    if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in view.ungated_pods(owner.uid))):
-        _gate(spec)
-    return Admitted(pod, provisional=len(classes) < len(class_names))
 
 
 def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json) -> None:
     metadata = request.metadata
     references = read_references(metadata)
-    if disguise := _launcher_mark(metadata):
+    if disguise := launcher_mark(metadata):
         named = ", ".join(each.claim or f"a template of class {each.class_name}" for each in references[:8])
         raise DeniedError(
             f"only KubeVirt may create a VM's pod, and this one, which claims {named}, has {disguise}; remove that",
-            provisional=request.user_info.username.endswith(f":{_VIRT_CONTROLLER}"),
+            provisional=request.user_info.username.endswith(f":{VIRT_CONTROLLER}"),
         )
     items = find_claimed(view, request.namespace, references)
     if spec.get("nodeName"):
@@ -81,20 +50,8 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json
                 provisional=True,
             )
     _set_runtime_class(spec, items)
-    _tolerate(spec, (item.gpu_class for item in items))
-    _gate(spec)
-
-
-def _launcher_mark(metadata: Metadata) -> str:
-    if names.LAUNCHER_ANNOTATION in metadata.annotations:
-        return f"the annotation {names.LAUNCHER_ANNOTATION}"
-    if any(owner.kind == kinds.VMI.name for owner in metadata.owner_references):
-        return f"a {kinds.VMI.name} as its owner"
-    if metadata.labels.get("kubevirt.io") == "virt-launcher":
-        return "the label kubevirt.io=virt-launcher"
-    return next(
-        (f"the label {key}" for key in ("kubevirt.io/created-by", MIGRATION_LABEL) if key in metadata.labels), ""
-    )
+    tolerate(spec, (item.gpu_class for item in items))
+    gate(spec)
 
 
 def _chosen_container(metadata: Metadata, spec: Json, items: Sequence[Claimed]) -> int:
@@ -129,19 +86,3 @@ def _set_runtime_class(spec: Json, items: Sequence[Claimed]) -> None:
                 f"{titles(items)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
             )
         spec["runtimeClassName"] = wanted[0]
-
-
-def _tolerate(spec: Json, classes: Iterable[GPUClass]) -> None:
-    for gpu_class in classes:
-        for toleration in map(to_builtins, gpu_class.spec.tolerations):
-            _append_once(spec, "tolerations", toleration)
-
-
-def _gate(spec: Json) -> None:
-    _append_once(spec, "schedulingGates", {"name": names.SCHEDULING_GATE})
-
-
-def _append_once(spec: Json, key: str, item: Json) -> None:
-    items = spec.get(key) or []
-    if item not in items:
-        spec[key] = [*items, item]

@@ -95,8 +95,11 @@ spec:
                 heldUntil: {type: string, format: date-time, description: "When that hold ended, if it has."}
                 holdNumber: {type: integer, description: "Counts this claim's holds, from 1."}
                 recordedHold: {type: integer, description: The last holdNumber that is known to have its GPUUsageRecord.}
+                deletedInUse:
+                  description: Set on a template claim that was deleted before its consumer ended, so that its deletion does not end the bill.
+                  type: boolean
                 rejectedNodes:
-                  description: Nodes where the scheduler refused the consumer's pod. The claim avoids them for a while.
+                  description: Nodes where the scheduler or kubelet refused the consumer's pod. The claim avoids them for a while.
                   type: array
                   items:
                     type: object

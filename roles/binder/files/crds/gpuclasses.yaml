@@ -96,6 +96,24 @@ spec:
                   anyOf: [{type: integer}, {type: string}]
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                   minimum: 0
+                hardware:
+                  description: >-
+                    What one unit must be. Only nodes whose GPUNode reports the same in status.offers serve the class.
+                    Fields that are left out are not compared.
+                  type: object
+                  properties:
+                    model: {type: string, minLength: 1, maxLength: 256, description: "The driver's product name where there is one, else the card's model."}
+                    unit:
+                      description: What one unit is.
+                      type: string
+                      enum: [card, vgpu, mig, partition, slice]
+                    perCard: {type: integer, minimum: 1, description: How many units one card gives.}
+                    memory:
+                      description: The GPU memory of one unit, such as 48Gi.
+                      x-kubernetes-int-or-string: true
+                      anyOf: [{type: integer}, {type: string}]
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      minimum: 0
                 maxCount:
                   description: The most units that one claim or one consumer may take. Unset, 1 for vgpu and otherwise no limit.
                   type: integer
@@ -168,8 +186,13 @@ spec:
               properties:
                 free: {type: integer, description: Free units on all serving nodes.}
                 maxFreePerNode: {type: integer, description: "Free units on the best node: the largest order that fits."}
+                resourceName: {type: string, description: The resource name that the binder last saw in the spec.}
+                formerResourceNames:
+                  description: Earlier resource names that a hold or a pod still uses. Those units count against the class.
+                  type: array
+                  items: {type: string}
                 conditions:
-                  description: LostCapacity, ResourceNameConflict and ResourceNameNotPermitted.
+                  description: LostCapacity, ResourceNameConflict, ResourceNameNotPermitted and MixedHardware.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

@@ -34,7 +34,7 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             status:
-              description: The host writes devices, resourceNames and degraded. The binder writes conditions and expected.
+              description: The host writes devices, resourceNames, offers and degraded. The binder writes conditions, expected and cardsByResource.
               type: object
               properties:
                 devices:
@@ -69,6 +69,30 @@ spec:
                   description: The extended resources whose devices are GPUs, sorted.
                   type: array
                   items: {type: string}
+                offers:
+                  description: What one unit of each resource is. A resource that mixes different hardware has an entry for each sort.
+                  type: array
+                  items:
+                    type: object
+                    required: [resourceName]
+                    properties:
+                      resourceName: {type: string, description: The extended resource.}
+                      model: {type: string, minLength: 1, maxLength: 256, description: "The driver's product name where there is one, else the card's model."}
+                      unit:
+                        description: What one unit is.
+                        type: string
+                        enum: [card, vgpu, mig, partition, slice]
+                      perCard: {type: integer, minimum: 1, description: How many units one card gives.}
+                      memory:
+                        description: The GPU memory of one unit, such as 48Gi.
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                        minimum: 0
+                      aliases:
+                        description: Other names of the same model, such as the one that an earlier reading gave.
+                        type: array
+                        items: {type: string}
                 degraded:
                   description: Resources with cards that are gone although kubelet offered them.
                   type: array
@@ -80,6 +104,29 @@ spec:
                       usable: {type: integer, minimum: 0, description: How many of its devices still work.}
                       missing:
                         description: The device IDs that do not.
+                        type: array
+                        items: {type: string}
+                      usedBy:
+                        description: The live pods that hold one of those devices.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            namespace: {type: string, description: The pod's namespace.}
+                            pod: {type: string, description: The pod's name.}
+                cardsByResource:
+                  description: >-
+                    The cards that each resource name was last seen on. A former name stays until nothing on the node uses it,
+                    and its units count against the name that those cards have now.
+                  type: array
+                  items:
+                    type: object
+                    required: [resourceName, pciAddresses]
+                    properties:
+                      resourceName: {type: string, description: The extended resource.}
+                      perCard: {type: integer, description: How many of its units one card gave.}
+                      pciAddresses:
+                        description: The GPU functions.
                         type: array
                         items: {type: string}
                 expected:
