@@ -16,7 +16,7 @@ LIFETIME = timedelta(days=365)
 RENEW_BEFORE = timedelta(days=120)
 # Former authorities stay trusted this long after a renewal, for replicas that have yet to hear of it.
 OVERLAP = timedelta(hours=1)
-# The API server's clock may be behind ours.
+# One API server's clock may be behind another's.
 _BACKDATING = timedelta(hours=1)
 
 
@@ -27,8 +27,8 @@ class Identity(NamedTuple):
     key: bytes = b""
     bundle: bytes = b""
 
-    def serves(self, hosts: Collection[str], until: datetime) -> bool:
-        """Whether it is whole, for these hosts, and still valid at that time."""
+    def serves(self, hosts: Collection[str], moment: datetime) -> bool:
+        """Whether it is whole, for these hosts, and valid at that time."""
         try:
             certificate = x509.load_pem_x509_certificate(self.certificate)
             certificate.verify_directly_issued_by(x509.load_pem_x509_certificates(self.bundle)[0])
@@ -36,7 +36,7 @@ class Identity(NamedTuple):
             return (
                 load_pem_private_key(self.key, None).public_key() == certificate.public_key()
                 and all(_alternative_name(host) in list(named) for host in hosts)
-                and until < certificate.not_valid_after_utc
+                and certificate.not_valid_before_utc <= moment < certificate.not_valid_after_utc
             )
         except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.ExtensionNotFound):
             return False
@@ -44,7 +44,8 @@ class Identity(NamedTuple):
 
 def kept_current(stored: Identity, hosts: Collection[str], in_use: Iterable[bytes], now: datetime) -> Identity:
     """What the Secret should hold. `in_use` are the bundles that the API server has now."""
-    if not stored.serves(hosts, now + RENEW_BEFORE):
+    # One that was issued by a clock far ahead is not valid yet.
+    if not (stored.serves(hosts, now) and stored.serves(hosts, now + RENEW_BEFORE)):
         fresh = issue(hosts, now)
         trusted = (each for bundle in (fresh.bundle, stored.bundle, *in_use) for each in _authorities(bundle))
         return fresh._replace(bundle=_pem(each for each in dict.fromkeys(trusted) if now < each.not_valid_after_utc))

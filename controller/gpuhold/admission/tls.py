@@ -20,7 +20,6 @@ from gpuhold.admission.review import Json
 from gpuhold.api.kinds import WEBHOOKS, Kind
 from gpuhold.api.meta import short_hash
 from gpuhold.api.names import WEBHOOKS_NAME
-from gpuhold.cluster.watcher import utc_now
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
@@ -106,7 +105,7 @@ class CertificateKeeper:
         hosts = set(map(_host, targets))
         bundles = [b64decode(target.get("caBundle", "")) for target in targets]
         stored = Identity(*(b64decode((secret or {}).get("data", {}).get(key, "")) for key in _KEYS))
-        wanted = kept_current(stored, hosts, bundles, utc_now())
+        wanted = kept_current(stored, hosts, bundles, self._client.clock.now())
         if wanted != stored:
             await self._store(wanted, secret)
         if set(bundles) != {wanted.bundle}:
@@ -147,7 +146,7 @@ class CertificateKeeper:
             self._trusted = (identity.certificate, time.monotonic())
         waited = time.monotonic() - self._trusted[1]
         if self._served.certificate != identity.certificate:
-            still_good = self._served.serves(hosts, utc_now())
+            still_good = self._served.serves(hosts, self._client.clock.now())
             if still_good and waited < _RENEWAL_NOTICE_SECONDS:
                 return _RENEWAL_NOTICE_SECONDS - waited
             # The ssl module reads keys from files only.

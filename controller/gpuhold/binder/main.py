@@ -40,11 +40,19 @@ async def _run_until_stopped(options: Options) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await race(stop.wait(), _run(options))
+    await race(stop.wait(), _keep_running(options))
     log.info("stopped")
 
 
+async def _keep_running(options: Options) -> None:
+    while True:
+        await _run(options)
+        # The cache and the timers are full of times that are now in the future.
+        log.warning("starting again, because the API server's clock went back")
+
+
 async def _run(options: Options) -> None:
+    """Returns only if the API server's clock goes far back."""
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect(options.kubeconfig, agent="gpu-binder"))
         watched = sources(options.namespace)
@@ -64,4 +72,5 @@ async def _run(options: Options) -> None:
         ):
             await stack.enter_async_context(server)
         log.info("started", extra={"server": client.server})
-        await race(watcher.run(), take_part(client, watcher, options), *([keeper.run()] if webhook_address else []))
+        jobs = [watcher.run(), take_part(client, watcher, options), *([keeper.run()] if webhook_address else [])]
+        await race(client.clock.far_ahead.wait(), *jobs)

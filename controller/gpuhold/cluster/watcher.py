@@ -1,7 +1,7 @@
 """Runs the watches that keep the cache current."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime, timezone
 
 from gpuhold.cluster.feed import Feed
@@ -17,14 +17,14 @@ def utc_now() -> datetime:
 
 
 class Watcher:
-    def __init__(self, client: Client, sources: Iterable[Source], clock: Callable[[], datetime] = utc_now) -> None:
+    def __init__(self, client: Client, sources: Iterable[Source]) -> None:
         self.cache = Cache()
-        self.clock = clock
+        self.clock = client.clock.now
         # Set when the cache has news. Whoever plans clears it.
         self.news = asyncio.Event()
         # Set for good once every kind has been listed.
         self.ready = asyncio.Event()
-        self.feeds = {source.kind: Feed(source, self.cache, clock, self._notify) for source in sources}
+        self.feeds = {source.kind: Feed(source, self.cache, self.clock, self._notify) for source in sources}
         self._client = client
         self._restart = asyncio.Event()
         self._restarted = asyncio.Event()

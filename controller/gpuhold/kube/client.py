@@ -10,6 +10,7 @@ import aiohttp
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import decode, encode
 
+from gpuhold.kube.clock import Clock
 from gpuhold.kube.credentials import Credentials, load_credentials
 from gpuhold.kube.errors import ApiError, ConfigError, UnreachableError
 
@@ -62,6 +63,7 @@ class Client:
         self._source = source
         self._reloaded = time.monotonic()
         self.credentials = credentials
+        self.clock = Clock()
 
     @property
     def server(self) -> str:
@@ -104,6 +106,7 @@ class Client:
         credentials = self.credentials
         headers = await credentials.headers()
         headers["Content-Type"] = patch if method == "PATCH" else "application/json"
+        sent = self.clock.monotonic()
         try:
             async with self._session.request(
                 method,
@@ -117,6 +120,8 @@ class Client:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds, 10)),
             ) as response:
+                if response.status < 500:  # Any other may be a load balancer's, with a clock of its own.
+                    self.clock.observe(response.headers.get("Date", ""), sent)
                 if response.status >= 300:
                     if response.status == 401:
                         await self._reload()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from datetime import datetime, timezone
 from typing import Any
 
 from msgspec import Struct
@@ -92,7 +91,7 @@ class Lease:
         return self.is_held()
 
     async def _claim(self, read_first: bool) -> bool:
-        now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = self._client.clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: dict[str, Any] = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
         if read_first:
             try:

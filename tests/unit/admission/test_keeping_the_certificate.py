@@ -16,6 +16,7 @@ from gpuhold.admission import tls
 from gpuhold.admission.certificates import LIFETIME, RENEW_BEFORE, Identity, issue
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Page
+from gpuhold.kube.clock import Clock
 from gpuhold.kube.errors import ApiError, UnreachableError
 
 SECRET = "/api/v1/namespaces/system/secrets/gpu-binder-webhook-tls"
@@ -32,6 +33,7 @@ class PaperApi:
         self.objects, self.writes, self.managers, self.faults = {}, [], [], []
         self._watches = {SECRET: [], WEBHOOKS: []}
         self._version = 0
+        self.clock = Clock()
         self.put(WEBHOOKS, {"webhooks": [{"clientConfig": dict(target)} for target in TARGETS]})
 
     def put(self, path, body):

@@ -43,8 +43,9 @@ def test_both_certificates_are_trusted_around_a_renewal_and_then_only_the_new_on
         FIRST._replace(bundle=OTHER.bundle),
         issue(["elsewhere.example.com"], NOW),
         issue(HOSTS, NOW - 2 * LIFETIME),
+        issue(HOSTS, NOW + 120 * MINUTE),
     ],
-    ids=["missing", "junk", "wrong key", "wrong authority", "other host", "expired"],
+    ids=["missing", "junk", "wrong key", "wrong authority", "other host", "expired", "not valid yet"],
 )
 def test_an_unfit_secret_is_replaced_and_what_replicas_serve_stays_trusted(stored):
     mended = kept_current(stored, HOSTS, [b"", b"junk", FIRST.bundle], NOW)
