@@ -4,6 +4,8 @@ from lab import stand_ins, vms
 from lab.objects import gpu_claim, gpu_class, node
 from lab.paper_cluster import cluster_with, gated_launcher
 
+NO_CPU = "0/2 nodes are available: 1 Insufficient cpu"
+
 
 def two_nodes(*claims, size=2, **offer):
     hosts = [node("n", size, labels={"zone": "a"}), node("o", size, labels={"zone": "b"})]
@@ -27,5 +29,6 @@ def last_event(cluster, name):
 
 
 def refuse(cluster, name):
-    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    message = f"{NO_CPU}. preemption: 0/2 nodes are available: 2 No preemption victims found for incoming pod."
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
     cluster.patch("Pod", name, {"status": {"conditions": [refusal]}})

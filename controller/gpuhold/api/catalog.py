@@ -3,6 +3,7 @@
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
+from gpuhold.api.hardware import Hardware
 from gpuhold.api.meta import Condition, Metadata, Object, Wire
 from gpuhold.api.scheduling import LabelSelector, Toleration
 
@@ -27,12 +28,15 @@ class ClassSpec(Wire, frozen=True):
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
     runtime_class_name: str = ""
+    hardware: Hardware | None = None
 
 
 class ClassStatus(Wire, frozen=True):
     free: int | None = None
     max_free_per_node: int | None = None
     conditions: tuple[Condition, ...] = ()
+    resource_name: str | None = None
+    former_resource_names: tuple[str, ...] | None = None
 
 
 class GPUClass(Object, kw_only=True, frozen=True):
@@ -44,6 +48,12 @@ class GPUClass(Object, kw_only=True, frozen=True):
     @property
     def resource(self) -> str:
         return self.spec.source.device_plugin.resource_name
+
+    @property
+    def former_resources(self) -> set[str]:
+        """Includes the name from before a change that the binder has not reported yet."""
+        seen = (self.status.resource_name, *(self.status.former_resource_names or ()))
+        return {name for name in seen if name and name != self.resource}
 
     @property
     def max_count(self) -> int:

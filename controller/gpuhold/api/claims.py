@@ -37,6 +37,7 @@ class ClaimStatus(Wire, frozen=True):
     recorded_hold: int | None = None
     rejected_nodes: tuple[Rejection, ...] | None = None
     conditions: tuple[Condition, ...] = ()
+    deleted_in_use: bool | None = None
 
     @property
     def holds(self) -> bool:
@@ -97,6 +98,11 @@ class Claim(Object, kw_only=True, frozen=True):
     @property
     def waiting(self) -> Condition | None:
         return find_condition(self.status.conditions, names.WAITING)
+
+    @property
+    def says_card_failed(self) -> bool:
+        ready = find_condition(self.status.conditions, names.READY)
+        return ready is not None and ready.reason == names.CARD_FAILED
 
     def waits_for(self, reason: Reason) -> bool:
         return (waiting := self.waiting) is not None and waiting.reason == reason

@@ -11,6 +11,8 @@ SCHEDULING_GATE = f"{GROUP}/claims"
 REFERENCE_LABEL = f"{GROUP}/claim-reference"
 TEMPLATE_LABEL = f"{GROUP}/template-claim"
 VGPU_LABEL = "namespace.cozystack.io/vgpu"
+# virt-handler keeps it on its node, and every launcher selects it.
+VM_NODE_LABEL = "kubevirt.io/schedulable"
 MONITOR_LABEL = "workloads.cozystack.io/monitor"
 
 CLAIMS_ANNOTATION = f"{GROUP}/claims"
@@ -40,6 +42,9 @@ READY = "Ready"
 LOST_CAPACITY = "LostCapacity"
 NAME_CONFLICT = "ResourceNameConflict"
 NAME_NOT_PERMITTED = "ResourceNameNotPermitted"
+MIXED_HARDWARE = "MixedHardware"
+# A reason for Ready to be False.
+CARD_FAILED = "CardFailed"
 
 
 class Phase(str, Enum):
@@ -68,4 +73,6 @@ class Reason(str, Enum):
     NODE_AFFINITY = "NodeAffinity"
     NODE_REJECTED = "NodeRejected"
     REQUEST_MISMATCH = "RequestMismatch"
+    OTHER_GATE = "OtherGate"
+    VOLUME_MISSING = "VolumeMissing"
     DISABLED = "Disabled"

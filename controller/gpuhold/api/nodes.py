@@ -5,7 +5,8 @@ from datetime import datetime
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds
-from gpuhold.api.meta import EPOCH, Condition, Metadata, Object, Wire, find_condition
+from gpuhold.api.hardware import Offer
+from gpuhold.api.meta import EPOCH, Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.resources import Quantities, extended_units
 from gpuhold.api.scheduling import Taint
 
@@ -72,23 +73,59 @@ def decode_node(raw: bytes) -> Node:
     )
 
 
+class Cards(Wire, frozen=True):
+    """The GPU functions behind one resource name."""
+
+    resource_name: str
+    pci_addresses: tuple[str, ...]
+    per_card: int = 1
+
+
 class GPUNode(Object, kw_only=True, frozen=True):
     kind = kinds.GPU_NODE
+    # From the host. The dicts are by resource name, and the pods are keys.
     resource_names: tuple[str, ...] = ()
     usable: dict[str, int] = {}
+    offers: tuple[Offer, ...] = ()
+    cards: dict[str, Cards] = {}
+    pods_on_missing: frozenset[str] = frozenset()
+    pods_on_unhealthy: frozenset[str] = frozenset()
+    # From the binder.
     expected: dict[str, int] = {}
+    stored_cards: dict[str, Cards] = {}
     conditions: tuple[Condition, ...] = ()
+
+
+class _User(Wire, frozen=True):
+    namespace: str = ""
+    pod: str = ""
+
+    @property
+    def key(self) -> str:
+        return object_key(self.namespace, self.pod)
+
+
+class _Device(Wire, frozen=True):
+    pci_address: str
+    resource_name: str = ""
+    allocatable: int = 1
+    healthy: bool = True
+    used_by: _User | None = None
 
 
 class _Degraded(Wire, frozen=True):
     resource_name: str
     usable: int
+    used_by: tuple[_User, ...] = ()
 
 
 class _GPUNodeStatus(Wire, frozen=True):
+    devices: tuple[_Device, ...] = ()
     resource_names: tuple[str, ...] = ()
+    offers: tuple[Offer, ...] = ()
     degraded: tuple[_Degraded, ...] = ()
     expected: dict[str, int] = {}
+    cards_by_resource: tuple[Cards, ...] = ()
     conditions: tuple[Condition, ...] = ()
 
 
@@ -102,10 +139,32 @@ _gpu_nodes = Decoder(_GPUNode)
 
 def decode_gpu_node(raw: bytes) -> GPUNode:
     wire = _gpu_nodes.decode(raw)
+    status = wire.status
+    stored = {each.resource_name: each for each in status.cards_by_resource}
+    cards = _cards(status.devices)
     return GPUNode(
         **wire.metadata.identity(),
-        resource_names=wire.status.resource_names,
-        usable={entry.resource_name: entry.usable for entry in wire.status.degraded},
-        expected=wire.status.expected,
-        conditions=wire.status.conditions,
+        resource_names=status.resource_names,
+        usable={entry.resource_name: entry.usable for entry in status.degraded},
+        offers=status.offers,
+        cards=cards,
+        pods_on_missing=frozenset(user.key for entry in status.degraded for user in entry.used_by),
+        pods_on_unhealthy=frozenset(each.used_by.key for each in status.devices if each.used_by and not each.healthy),
+        expected=status.expected,
+        # Nearly always the same, and then kept in memory once.
+        stored_cards=cards if stored == cards else stored,
+        conditions=status.conditions,
     )
+
+
+def _cards(devices: tuple[_Device, ...]) -> dict[str, Cards]:
+    """A name whose devices are all unhealthy has no cards: kubelet may only remember it from a plugin that is gone."""
+    by_name: dict[str, list[_Device]] = {}
+    for device in devices:
+        if device.resource_name:
+            by_name.setdefault(device.resource_name, []).append(device)
+    return {
+        name: Cards(name, tuple(sorted(each.pci_address for each in found)), per_card)
+        for name, found in by_name.items()
+        if (per_card := max(each.allocatable for each in found))
+    }

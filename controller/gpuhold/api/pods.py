@@ -8,13 +8,16 @@ from msgspec import Raw
 from msgspec.json import Decoder, decode
 
 from gpuhold.api import kinds, names
-from gpuhold.api.meta import Condition, Metadata, Object, Owner, Wire, find_condition, object_key
+from gpuhold.api.meta import Metadata, Object, Owner, Wire, object_key
+from gpuhold.api.pod_status import PodStatus
 from gpuhold.api.references import Reference, references_of, template_claim_name
 from gpuhold.api.resources import Quantities, extended_units
 from gpuhold.api.scheduling import NodeTerm, NodeTerms, Toleration
 
 # Every launcher asks for kvm and tun. That does not make it our business.
 _KUBEVIRT_DEVICES = "devices.kubevirt.io/"
+_TEMPORARY_POD = "kubevirt.io/ephemeral-provisioning"
+_LONGEST_QUOTE = 400
 
 
 class Consumer(Object, kw_only=True, frozen=True):
@@ -23,6 +26,11 @@ class Consumer(Object, kw_only=True, frozen=True):
     references: tuple[Reference, ...] = ()
     controller: Owner | None = None
     finished: bool = False
+
+    @property
+    def workload(self) -> str:
+        """The same for the consumer that replaces it: its controller's UID, or without one its own key."""
+        return self.controller.uid if self.controller else self.key
 
     def claim_keys(self) -> tuple[str, ...]:
         """One for each reference, whether the claim exists or not."""
@@ -51,7 +59,13 @@ class Pod(Consumer, kw_only=True, frozen=True):
     node: str = ""
     requests: dict[str, int] = {}
     constraints: Constraints = Constraints()
+    # KubeVirt's pod that only makes a volume bind.
+    temporary: bool = False
     unschedulable: bool = False
+    scheduler_message: str = ""
+    # The reason, if kubelet failed the pod instead of starting it.
+    kubelet_refusal: str = ""
+    # None while it runs, and if its status does not tell.
     finished_at: datetime | None = None
 
     @property
@@ -61,6 +75,10 @@ class Pod(Consumer, kw_only=True, frozen=True):
     @property
     def gated(self) -> bool:
         return names.SCHEDULING_GATE in self.constraints.gates
+
+    @property
+    def other_gates(self) -> list[str]:
+        return [gate for gate in self.constraints.gates if gate != names.SCHEDULING_GATE]
 
 
 class _Resources(Wire, frozen=True):
@@ -112,6 +130,9 @@ class PodSpec(Wire, frozen=True):
     volumes: tuple[_PodVolume, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
 
+    def sidecar_names(self) -> set[str]:
+        return {each.name for each in self.init_containers if each.restart_policy == "Always"}
+
     def requests(self) -> dict[str, int]:
         """The scheduler's rule: an init container runs alone, but for the sidecars started before it."""
         running: Counter[str] = Counter()
@@ -124,24 +145,6 @@ class PodSpec(Wire, frozen=True):
         for container in self.containers:
             running += container.requests
         return dict((peak | running) + Counter(extended_units(self.overhead)))
-
-
-class _Terminated(Wire, frozen=True):
-    finished_at: datetime | None = None
-
-
-class _State(Wire, frozen=True):
-    terminated: _Terminated = _Terminated()
-
-
-class _ContainerStatus(Wire, frozen=True):
-    state: _State = _State()
-
-
-class _Status(Wire, frozen=True):
-    phase: str = ""
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
 class _Pod(Wire, frozen=True):
@@ -161,13 +164,13 @@ def decode_pod(raw: bytes) -> Pod | None:
     labelled = metadata.labels.get(names.REFERENCE_LABEL) == "true"
     if not labelled and all(name.startswith(_KUBEVIRT_DEVICES) for name in requests):
         return None
-    status = decode(wire.status, type=_Status)
-    finished = status.phase in ("Succeeded", "Failed")
+    status = decode(wire.status, type=PodStatus)
+    finished = status.finished
     if finished and not labelled:
         return None
     # Only labelled pods pass the webhook that vouches for this annotation.
     vmi_uid = metadata.annotations.get(names.LAUNCHER_ANNOTATION, "") if labelled else ""
-    scheduled = find_condition(status.conditions, "PodScheduled")
+    refusal = status.scheduler_refusal()
     return Pod(
         **metadata.identity(),
         references=() if vmi_uid else references_of(metadata),
@@ -177,8 +180,11 @@ def decode_pod(raw: bytes) -> Pod | None:
         node=spec.node_name,
         requests=requests,
         constraints=_constraints(metadata, spec) if labelled and not spec.node_name else Constraints(),
-        unschedulable=scheduled is not None and scheduled.reason == "Unschedulable",
-        finished_at=_finished_at(status) if finished else None,
+        temporary=bool(vmi_uid) and metadata.annotations.get(_TEMPORARY_POD) == "true",
+        unschedulable=refusal is not None,
+        scheduler_message=refusal[:_LONGEST_QUOTE] if refusal and labelled else "",
+        kubelet_refusal=status.kubelet_refusal(),
+        finished_at=status.finished_at(len(spec.containers), spec.sidecar_names()) if finished else None,
     )
 
 
@@ -197,7 +203,3 @@ def _constraints(metadata: Metadata, spec: PodSpec) -> Constraints:
         volume_claims=tuple(object_key(metadata.namespace, name) for name in volume_claims),
         gates=tuple(gate.name for gate in spec.scheduling_gates),
     )
-
-
-def _finished_at(status: _Status) -> datetime | None:
-    return max(filter(None, (each.state.terminated.finished_at for each in status.container_statuses)), default=None)

@@ -1,8 +1,13 @@
 """Selectors, taints and tolerations, with the scheduler's meaning."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from gpuhold.api.meta import Wire
+
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+# What Go reads as a decimal number. Python's int() would also take 535_104.
+_INTEGER = re.compile(r"[-+]?0*[0-9]{1,19}")
 
 
 def matches(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
@@ -26,15 +31,14 @@ class Requirement(Wire, frozen=True, omit_defaults=True):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt":
-                return _compare(self.operator, value or "", "".join(self.values))
+                return len(self.values) == 1 and _compare(self.operator, value or "", self.values[0])
         return False
 
 
 def _compare(operator: str, left: str, right: str) -> bool:
-    try:
-        return int(left) > int(right) if operator == "Gt" else int(left) < int(right)
-    except ValueError:
+    if not all(_INTEGER.fullmatch(each) and -(2**63) <= int(each) < 2**63 for each in (left, right)):
         return False
+    return int(left) > int(right) if operator == "Gt" else int(left) < int(right)
 
 
 class LabelSelector(Wire, frozen=True):
@@ -54,6 +58,8 @@ class NodeTerm(Wire, frozen=True, omit_defaults=True):
             bool(self.match_expressions or self.match_fields)  # An empty term matches no node.
             and all(rule.admits(labels) for rule in self.match_expressions)
             and all(rule.admits({"metadata.name": name}) for rule in self.match_fields)
+            # The scheduler skips a term that it cannot turn into a label selector.
+            and all(_LABEL_VALUE.fullmatch(value) for rule in self.match_expressions for value in rule.values)
         )
 
 

@@ -147,14 +147,18 @@ class Cache:
         for node in ledger.touched_nodes:
             changes.review_node(node)
             for class_name, resource in store.serving.by_node.get(node, {}).items():
-                # Holds still under the class's former resource name are the same cards.
-                accounts = ledger.accounts_on(node).items()
-                renamed = sum(each.held_by_class.get(class_name, 0) for name, each in accounts if name != resource)
-                change = store.free_units[class_name].set(node, max(self.view.room(node, resource) - renamed, 0))
+                free = self.view.room(node, resource) - self.view.renamed_units(node, resource)
+                change = store.free_units[class_name].set(node, max(free, 0))
                 if change:
                     changes.report(kinds.CLASS, class_name)
                 if change > 0:
                     changes.room.add(class_name, node)
+            report = self.view.gpu_nodes.get(node)
+            if report and report.stored_cards != report.cards:
+                changes.report(kinds.GPU_NODE, node)  # A former name may be unused by now.
+        if ledger.emptied_resources:
+            changes.report(kinds.CLASS, *(name for name, each in self.view.classes.items() if each.former_resources))
+            ledger.emptied_resources.clear()
         changes.scopes |= ledger.touched_scopes
         ledger.touched_nodes.clear()
         ledger.touched_scopes.clear()

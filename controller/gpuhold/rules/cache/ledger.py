@@ -88,6 +88,7 @@ class ReadOnlyLedger(Protocol):
     def accounts_on(self, node: str) -> Mapping[str, ReadOnlyAccount]: ...
     def used(self, scope: Scope, use: Use) -> int: ...
     def scopes(self, namespace: str) -> tuple[Scope, ...]: ...
+    def is_in_use(self, resource: str) -> bool: ...
 
 
 _NO_ACCOUNT = Account()
@@ -99,9 +100,12 @@ class Ledger:
         self.use_by_namespace: dict[str, dict[Use, int]] = {}
         self.use_by_scope: dict[Scope, dict[Use, int]] = {}
         self._scopes: dict[str, tuple[Scope, ...]] = {}
+        # By resource name: the nodes that have an account.
+        self._nodes_using: dict[str, int] = {}
         # What has changed since the cache last looked. The nodes are an ordered set.
         self.touched_nodes: dict[str, None] = {}
         self.touched_scopes: set[Scope] = set()
+        self.emptied_resources: set[str] = set()
 
     def account(self, node: str, resource: str) -> Account:
         accounts = self.accounts.get(node)
@@ -115,6 +119,10 @@ class Ledger:
 
     def scopes(self, namespace: str) -> tuple[Scope, ...]:
         return self._scopes.get(namespace, (EVERYWHERE,))
+
+    def is_in_use(self, resource: str) -> bool:
+        """Whether any claim holds it or any pod has it."""
+        return resource in self._nodes_using
 
     def set_scopes(self, namespace: str, scopes: tuple[Scope, ...]) -> None:
         uses = self.use_by_namespace.get(namespace, {})
@@ -158,12 +166,18 @@ class Ledger:
     def _open(self, node: str, resource: str) -> Account:
         self.touched_nodes[node] = None
         accounts = self.accounts.setdefault(node, {})
-        return accounts.get(resource) or accounts.setdefault(resource, Account())
+        if resource not in accounts:
+            accounts[resource] = Account()
+            add(self._nodes_using, resource, +1)
+        return accounts[resource]
 
     def _close_if_empty(self, node: str, resource: str) -> None:
         accounts = self.accounts[node]
         if not accounts[resource].held and not accounts[resource].balances:
             del accounts[resource]
+            add(self._nodes_using, resource, -1)
+            if not self.is_in_use(resource):
+                self.emptied_resources.add(resource)
             if not accounts:
                 del self.accounts[node]
 

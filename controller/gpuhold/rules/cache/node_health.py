@@ -8,6 +8,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
 from gpuhold.api.nodes import Node
 from gpuhold.api.scheduling import matches, tolerates
+from gpuhold.rules.cache.failed_cards import when_to_tell
 from gpuhold.rules.cache.overfull import crowded_out, units_by_resource
 from gpuhold.rules.cache.recent_supply import RecentSupply, first_seen
 from gpuhold.rules.cache.store import HoldProblem, Store
@@ -20,9 +21,13 @@ Problems = dict[str, HoldProblem]
 @dataclass(slots=True)
 class _History:
     supplies: dict[str, RecentSupply] = field(default_factory=dict)
-    # By claim key and the problem that it will become: since when the node's taints or labels have not suited it.
+    # By claim key and the problem that it will become: since when the node has not suited it.
     unsuited_since: dict[tuple[str, HoldProblem], datetime] = field(default_factory=dict)
     problems: Problems = field(default_factory=dict)
+    # Since when the node has not been Ready.
+    down_since: datetime | None = None
+    # By claim key: when its tenant is to be told of a failed card.
+    failed_cards: dict[str, datetime] = field(default_factory=dict)
 
 
 class Review(NamedTuple):
@@ -32,7 +37,7 @@ class Review(NamedTuple):
 
 
 class NodeHealth:
-    """Keeps the store's `hold_problems` and `expected_units`, for one term of one leader."""
+    """Keeps the store's `hold_problems`, `on_failed_cards` and `expected_units`, for one term of one leader."""
 
     def __init__(self, store: Store, view: View, grace: timedelta) -> None:
         self._view = view
@@ -40,7 +45,9 @@ class NodeHealth:
         self._histories: dict[str, _History] = {}
         self._problems = store.hold_problems
         self._expected = store.expected_units
+        self._on_failed_cards = store.on_failed_cards
         self._problems.clear()
+        self._on_failed_cards.clear()
         self._expected.clear()
         self._expected.update((name, dict(each.expected)) for name, each in view.gpu_nodes.items() if each.expected)
 
@@ -54,23 +61,39 @@ class NodeHealth:
         deadlines: list[datetime] = []
         if node is None:
             self.accept_loss(name)
-            history.supplies, history.unsuited_since = {}, {}
+            history.supplies, history.unsuited_since, history.down_since = {}, {}, None
             problems = dict.fromkeys((claim.key for claim in claims), HoldProblem.NODE_DOWN)
         else:
+            # The Node's own time outlasts a restart, but its clock may be far ahead.
+            history.down_since = min(node.unready_since, history.down_since or now) if node.unready_since else None
             self._observe_supplies(name, history, claims, now)
             problems = self._find_problems(node, history, claims, now)
             self._forget_recovered(node)
             deadlines += (drop.grace_ends for supply in history.supplies.values() for drop in supply.drops)
             deadlines += (since + self._grace for since in history.unsuited_since.values())
-            if node.unready_since and claims:
-                deadlines.append(node.unready_since + self._grace)
+            if history.down_since and claims:
+                deadlines.append(history.down_since + self._grace)
 
         before, history.problems = history.problems, problems
         self._publish(before, problems)
+        changed = [key for key in before | problems if before.get(key) != problems.get(key)]
+        changed += self._review_cards(name, history, claims, now)
+        deadlines += history.failed_cards.values()
         if problems or history.supplies:
             self._histories[name] = history
-        changed = [key for key in before | problems if before.get(key) != problems.get(key)]
         return Review(changed, min((each for each in deadlines if each > now), default=None))
+
+    def _review_cards(self, node: str, history: _History, claims: list[Claim], now: datetime) -> list[str]:
+        """Returns the claims that have come to be on a failed card, or no longer are."""
+        before = history.failed_cards
+        history.failed_cards = when_to_tell(self._view, node, claims, before, now, self._grace)
+        if not (before or history.failed_cards):
+            return []
+        told = self._on_failed_cards.intersection(before)
+        due = {key for key, moment in history.failed_cards.items() if moment <= now}
+        self._on_failed_cards -= told
+        self._on_failed_cards |= due
+        return sorted(told ^ due)
 
     def _publish(self, before: Problems, problems: Problems) -> None:
         for key in before:
@@ -92,7 +115,7 @@ class NodeHealth:
     def _find_problems(self, node: Node, history: _History, claims: list[Claim], now: datetime) -> Problems:
         problems = self._find_unsuited(node, history, claims, now)
         held = units_by_resource(claims)
-        if node.unready_since and node.unready_since + self._grace <= now:
+        if history.down_since and history.down_since + self._grace <= now:
             for resource, units in held.items():
                 self._note_loss(node, resource, units)
             return dict.fromkeys((claim.key for claim in claims), HoldProblem.NODE_DOWN)
@@ -120,7 +143,7 @@ class NodeHealth:
         return problems
 
     def _find_unsuited(self, node: Node, history: _History, claims: list[Claim], now: datetime) -> Problems:
-        """The idle claims that the node's taints or labels have not suited for a whole grace period."""
+        """The idle claims that the node's taints, labels or hardware have not suited for a whole grace period."""
         view, since = self._view, {}
         for claim in claims:
             gpu_class = view.classes.get(claim.class_name)
@@ -129,7 +152,8 @@ class NodeHealth:
                 was_over = claim.waits_for(Reason.CORDONED) and not node.cordoned
                 since[claim.key, HoldProblem.TAINTED] = now - self._grace if was_over else now
             class_selector = gpu_class.spec.node_selector if gpu_class else {}
-            if not (matches(claim.node_selector, node.labels) and matches(class_selector, node.labels)):
+            has_labels = matches(claim.node_selector, node.labels) and matches(class_selector, node.labels)
+            if not has_labels or (gpu_class and view.serving.other_hardware(node.name, gpu_class, claim.resource)):
                 since[claim.key, HoldProblem.UNITS_GONE] = now
         history.unsuited_since = {each: history.unsuited_since.get(each, start) for each, start in since.items()}
         return {

@@ -6,13 +6,14 @@ from enum import Enum
 from typing import Any
 
 from gpuhold.api import kinds
-from gpuhold.api.claims import Claim, ClaimStatus, Rejection
+from gpuhold.api.claims import Claim, ClaimStatus
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
+from gpuhold.rules.cache.rejections import RecentRejections
 from gpuhold.rules.cache.serving import Serving
 from gpuhold.rules.cache.supply import Supply
 
@@ -30,7 +31,7 @@ class HoldProblem(Enum):
     """What is wrong with a hold, once any grace period is over."""
 
     NODE_DOWN = "its node is gone or not Ready"
-    UNITS_GONE = "its node no longer has the units, or no longer serves the class"
+    UNITS_GONE = "its node no longer has the units, or no longer has the labels or hardware that the claim needs"
     DISPLACED = "a raw pod has taken its units"
     TAINTED = "its node has a taint that the class does not tolerate"
 
@@ -67,11 +68,15 @@ class Store:
         self.absent_since: dict[Kind, datetime] = {}
         # By claim UID: the number of the last hold whose usage record we have written.
         self.recorded_holds: dict[str, int] = {}
-        self.rejections_by_controller: dict[str, tuple[Rejection, ...]] = {}
+        # By consumer UID, and by `Consumer.workload`.
+        self.rejections_by_consumer = RecentRejections()
+        self.rejections_by_workload = RecentRejections()
 
         # What follows is kept only by the leader, and starts afresh with each term.
         # By claim key, for the node where the claim is stored.
         self.hold_problems: dict[str, HoldProblem] = {}
+        # The keys of running claims whose pod has a failed card.
+        self.on_failed_cards: set[str] = set()
         # By node and resource name: the units that were held when a loss began.
         self.expected_units: dict[str, dict[str, int]] = {}
         # By usage record name: a claim that went without its record, and when its hold ended.

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+from gpuhold.api.hardware import Offer
 from gpuhold.api.nodes import GPUNode, Node
+
+_ABOUT_CARDS = ("usable", "offers", "resource_names", "cards", "stored_cards")
 
 
 class Supply:
@@ -22,6 +25,17 @@ class Supply:
         report = self._gpu_nodes.get(node)
         return min(offered, report.usable.get(resource, offered)) if report else offered
 
+    def node(self, name: str) -> Node | None:
+        return self._nodes.get(name)
+
+    def report(self, node: str) -> GPUNode | None:
+        return self._gpu_nodes.get(node)
+
+    def offers(self, node: str, resource: str) -> list[Offer]:
+        """What the host says that one unit is. An old agent says nothing, and mixed cards give several answers."""
+        report = self._gpu_nodes.get(node)
+        return [each for each in report.offers if each.resource_name == resource] if report else []
+
     def installed(self, node: str) -> Mapping[str, int]:
         """By resource name: the units that kubelet knows of, healthy or not."""
         found = self._nodes.get(node)
@@ -33,4 +47,4 @@ def node_offers_same(old: Node, new: Node) -> bool:
 
 
 def host_reports_same(old: GPUNode, new: GPUNode) -> bool:
-    return old.usable == new.usable
+    return all(getattr(old, name) == getattr(new, name) for name in _ABOUT_CARDS)

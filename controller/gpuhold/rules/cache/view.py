@@ -12,12 +12,13 @@ from gpuhold.api.cozystack import Monitor, Tenant, Workload
 from gpuhold.api.kinds import Kind
 from gpuhold.api.kubevirt import VM, KubeVirt
 from gpuhold.api.meta import ObjectRef
-from gpuhold.api.nodes import GPUNode, Node
+from gpuhold.api.nodes import Cards, GPUNode, Node
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.volumes import Volume, VolumeClaim
 from gpuhold.rules.cache.free_units import FreeUnits, ReadOnlyFreeUnits
 from gpuhold.rules.cache.index import ReadOnlyIndex
 from gpuhold.rules.cache.ledger import ReadOnlyLedger
+from gpuhold.rules.cache.renames import Renames
 from gpuhold.rules.cache.serving import ReadOnlyServing
 from gpuhold.rules.cache.store import Availability, HoldProblem, Store
 
@@ -83,6 +84,19 @@ class View:
         account = self.ledger.account(node, resource)
         return self.supply.served(node, resource) - account.held - account.raw
 
+    def renamed_units(self, node: str, resource: str) -> int:
+        """The part of that room which holds and pods take under another name of the same cards."""
+        accounts = self.ledger.accounts_on(node)
+        has_other_names = len(accounts) > (resource in accounts)
+        return Renames(self._store, node).units_against(resource) if has_other_names else 0
+
+    def cards_to_store(self, node: str) -> tuple[Cards, ...]:
+        return tuple(Renames(self._store, node).cards_to_store())
+
+    def closing_taints(self, class_name: str) -> tuple[str, ...]:
+        """If no node takes new holds of the class: the keys of the taints that it does not tolerate."""
+        return () if self.free_units(class_name).by_node else self._store.serving.untolerated_taints(class_name)
+
     def claims_on(self, node: str) -> list[Claim]:
         return [self.claims[key] for key in self._store.claims_on_node[node]]
 
@@ -108,9 +122,16 @@ class View:
         status, written = claim.status, self._store.recorded_holds.get(claim.uid)
         return not status.held_until or status.hold_number in (status.recorded_hold, written)
 
-    def rejections_of_controller(self, uid: str) -> tuple[Rejection, ...]:
-        """The nodes that lately refused a pod of this ReplicaSet, Job or other controller."""
-        return self._store.rejections_by_controller.get(uid, ())
+    def has_failed_card(self, claim: Claim) -> bool:
+        return claim.key in self._store.on_failed_cards
+
+    def rejections_of_consumer(self, uid: str) -> tuple[Rejection, ...]:
+        """The nodes that refused its pods, oldest first."""
+        return self._store.rejections_by_consumer.of(uid)
+
+    def rejections_of_workload(self, consumer: Consumer) -> tuple[Rejection, ...]:
+        """The same for the consumers that came before it."""
+        return self._store.rejections_by_workload.of(consumer.workload)
 
     def gpu_resource_names(self, extra: Iterable[str] = ()) -> set[str]:
         in_kubevirt = self.kubevirt.gpu_names if self.kubevirt else ()

@@ -115,7 +115,9 @@ def order_refusal(view: View, claim: Claim) -> Refusal | None:
 
 def _lacks_capacity(view: View, claim: Claim) -> Failure | None:
     demand = demand_of(view, [claim])
-    return None if find_node(Trial(view), demand) else Failure(no_capacity([claim]), (NodeFits(demand),))
+    if find_node(Trial(view), demand):
+        return None
+    return Failure(no_capacity([claim], view.closing_taints(claim.class_name)), (NodeFits(demand),))
 
 
 def _overruns(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Iterator[Failure]:

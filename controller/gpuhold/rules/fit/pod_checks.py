@@ -19,6 +19,14 @@ def binder_is_enabled(view: View, config: Config, consumer: Consumer, pod: Pod) 
     return None if config.enabled else DISABLED
 
 
+def ours_is_the_last_gate(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    """Whoever set another gate may keep the pod waiting for days, and may still change where it can run."""
+    if gates := pod.other_gates:
+        message = f"pod {pod.name} gets its GPUs once its scheduling gate {', '.join(gates[:8])} has been removed"
+        return Refusal(Reason.OTHER_GATE, message)
+    return None
+
+
 def claims_are_available(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
     for key, reference in consumer.references_by_claim().items():
         claim = view.claims.get(key)
@@ -38,38 +46,61 @@ def volumes_are_known(view: View, config: Config, consumer: Consumer, pod: Pod) 
         found = view.volume_claims.get(key)
         if not found or (found.volume and found.volume not in view.volumes):
             name = key.partition("/")[2]
-            return Refusal(Reason.NODE_AFFINITY, f"the pod's volume claim {name} does not exist yet; create it")
+            return Refusal(Reason.VOLUME_MISSING, f"the pod's volume claim {name} does not exist yet; create it")
     return None
 
 
 def request_matches_claims(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
-    held: Counter[str] = Counter()
-    for key, reference in consumer.references_by_claim().items():
-        claim = view.claims.get(key)
-        gpu_class = view.classes.get(claim.class_name if claim else reference.class_name)
-        if claim and claim.holds:
-            held[claim.resource] += claim.count
-        elif gpu_class:
-            held[gpu_class.resource] += claim.count if claim else reference.units
-        else:
-            return None  # The order check for a missing class has the better message.
-    for resource in sorted(view.gpu_resource_names([*held, *config.resource_names])):
-        asked = pod.requests.get(resource, 0)
-        # A pod that asks for none of a held resource was admitted under the class's former resource name.
-        if asked > held[resource] or (held[resource] and not asked):
+    held = _units_of_claims(view, consumer)
+    if not held:
+        return None  # The order check for a missing class has the better message.
+    if resource := unrequested_resource(view, consumer, pod):
+        message = (
+            f"the pod requests 0 of {resource}, but its claims hold {held[resource]}; their class's resource name "
+            "changed after the pod was made, so delete the pod, or restart the VM, and create it again"
+        )
+        return Refusal(Reason.REQUEST_MISMATCH, message)
+    for resource in sorted(view.gpu_resource_names([*held, *config.resource_names]).intersection(pod.requests)):
+        if pod.requests[resource] > held[resource]:
             message = (
-                f"the pod requests {asked} of {resource}, but its claims hold {held[resource]}; "
+                f"the pod requests {pod.requests[resource]} of {resource}, but its claims hold {held[resource]}; "
                 "create it again without GPU requests of its own"
             )
             return Refusal(Reason.REQUEST_MISMATCH, message)
     return None
 
 
-POD_CHECKS: tuple[PodCheck, ...] = (binder_is_enabled, claims_are_available, volumes_are_known, request_matches_claims)
+POD_CHECKS: tuple[PodCheck, ...] = (
+    binder_is_enabled,
+    ours_is_the_last_gate,
+    claims_are_available,
+    volumes_are_known,
+    request_matches_claims,
+)
 
 
 def check_pod(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
     return next((refusal for check in POD_CHECKS if (refusal := check(view, config, consumer, pod))), None)
+
+
+def unrequested_resource(view: View, consumer: Consumer, pod: Pod) -> str | None:
+    """The webhook gave the pod all its claims' resources, so one that it lacks has been renamed since."""
+    return min((name for name in _units_of_claims(view, consumer) if not pod.requests.get(name)), default=None)
+
+
+def _units_of_claims(view: View, consumer: Consumer) -> Counter[str]:
+    """By resource name: what its claims hold or would. Empty if a claim or class that it names is missing."""
+    units: Counter[str] = Counter()
+    for key, reference in consumer.references_by_claim().items():
+        claim = view.claims.get(key)
+        gpu_class = view.classes.get(claim.class_name if claim else reference.class_name)
+        if claim and claim.holds:
+            units[claim.resource] += claim.count
+        elif gpu_class:
+            units[gpu_class.resource] += claim.count if claim else reference.units
+        else:
+            return Counter()
+    return units
 
 
 def may_use(consumer: Consumer, reference: Reference, claim: Claim) -> bool:

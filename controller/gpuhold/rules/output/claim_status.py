@@ -12,6 +12,7 @@ from gpuhold.api.names import Phase
 from gpuhold.api.pods import Consumer
 from gpuhold.rules.output.conditions import Wanted, updated_conditions
 from gpuhold.rules.output.refusals import Refusal
+from gpuhold.rules.output.wording import card_failure
 
 
 def placed(status: ClaimStatus, node: str, resource: str, now: datetime) -> ClaimStatus:
@@ -53,10 +54,14 @@ def _end_of_hold(status: ClaimStatus, moment: datetime) -> datetime:
     return max(whole_seconds(moment), status.held_since or moment)
 
 
-def with_conditions(status: ClaimStatus, refusal: Refusal | None, now: datetime) -> ClaimStatus:
+def with_conditions(
+    status: ClaimStatus, refusal: Refusal | None, now: datetime, *, card_failed: bool = False
+) -> ClaimStatus:
     """Brings the conditions up to date, and drops the rejected nodes whose time is over."""
     phase = status.phase or Phase.PENDING
     wanted = [Wanted(names.READY, status.holds, "Held" if status.holds else phase.value)]
+    if card_failed and phase is Phase.ATTACHED:
+        wanted = [Wanted(names.READY, False, names.CARD_FAILED, card_failure(status.node_name or ""))]
     if refusal:
         wanted.append(Wanted(names.WAITING, True, refusal.reason.value, refusal.message))
     conditions = updated_conditions(status.conditions, wanted, now)

@@ -11,6 +11,7 @@ _FAULT_REASONS = {
     names.LOST_CAPACITY: "NodeLostCapacity",
     names.NAME_CONFLICT: "SharedResourceName",
     names.NAME_NOT_PERMITTED: "NotInPermittedHostDevices",
+    names.MIXED_HARDWARE: "NodesDiffer",
 }
 
 

@@ -22,6 +22,9 @@ def event_for_change(claim: Claim, status: ClaimStatus) -> Event | None:
     waited, waits = claim.waiting, find_condition(status.conditions, names.WAITING)
     if status.phase is Phase.LOST and not claim.lost:
         return Event(claim, "Lost", f"node {claim.node} no longer provides {units}; usage has stopped")
+    ready = find_condition(status.conditions, names.READY)
+    if ready and ready.reason == names.CARD_FAILED and not claim.says_card_failed:
+        return Event(claim, ready.reason, ready.message)
     if waits and not (waited and waited.reason == waits.reason):
         return Event(claim, waits.reason, waits.message)
     if status.holds and claim.holds and status.node_name != claim.node:

@@ -31,11 +31,14 @@ def create_template_claim(consumer: Consumer, key: str, reference: Reference) ->
 
 
 def pin_and_ungate(pod: Pod, node: str) -> Write:
-    """Terms are alternatives, so the pin goes into each of them."""
+    """Terms are alternatives, so the pin goes into each. An empty one matches no node, and has to stay empty."""
     pin = Requirement("metadata.name", "In", (node,))
-    terms = [replace(term, match_fields=(*term.match_fields, pin)) for term in pod.constraints.terms or [NodeTerm()]]
+    terms = [
+        term if term == NodeTerm() else replace(term, match_fields=(*term.match_fields, pin))
+        for term in pod.constraints.terms
+    ] or [NodeTerm(match_fields=(pin,))]
     spec = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
-        "schedulingGates": [{"name": gate} for gate in pod.constraints.gates if gate != names.SCHEDULING_GATE] or None,
+        "schedulingGates": None,
     }
     return patch(pod, {"spec": spec}, "released pod")

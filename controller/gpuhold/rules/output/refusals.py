@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
+from gpuhold.rules.config import Config
 from gpuhold.rules.output.wording import claim_names, total_units
+
+_MOST_TAINTS = 3
 
 
 class Refusal(NamedTuple):
@@ -20,14 +23,16 @@ DISABLED = Refusal(
 )
 
 
-def no_capacity(claims: Sequence[Claim]) -> Refusal:
+def no_capacity(claims: Sequence[Claim], taints: Sequence[str] = ()) -> Refusal:
+    """`taints` are those that close every node of the class."""
     nodes = "no node that matches the nodeSelector" if any(claim.node_selector for claim in claims) else "no node"
     together = f" for {claim_names(claims)} together" if len(claims) > 1 else ""
-    message = (
-        f"{nodes} has room for {total_units(claims)}{together}; "
-        "'kubectl get gpuclasses' shows the largest order that fits now"
-    )
-    return Refusal(Reason.CAPACITY, message)
+    advice = "'kubectl get gpuclasses' shows the largest order that fits now"
+    if taints:
+        advice = (
+            f"the class does not tolerate its nodes' taint {', '.join(taints[:_MOST_TAINTS])}; ask your administrator"
+        )
+    return Refusal(Reason.CAPACITY, f"{nodes} has room for {total_units(claims)}{together}; {advice}")
 
 
 def node_went_down(claim: Claim) -> Refusal:
@@ -46,9 +51,12 @@ def cordoned(claims: Sequence[Claim]) -> Refusal:
     return Refusal(Reason.CORDONED, message)
 
 
-def displaced(claims: Sequence[Claim]) -> Refusal:
+def displaced(claims: Sequence[Claim], config: Config) -> Refusal:
+    advice = "ask your administrator to forbid raw GPU requests"
+    if config.raw_requests == "forbidden":
+        advice = "it is exempt from the ban on raw GPU requests or older than it, so ask your administrator to stop it"
     message = (
         f"a pod without a claim is using held GPUs, and {total_units(claims)} cannot move to another node now; "
-        "the hold is usable again when that pod ends; ask your administrator to forbid raw GPU requests"
+        f"the hold is usable again when that pod ends; {advice}"
     )
     return Refusal(Reason.DISPLACED, message)

@@ -32,3 +32,10 @@ def claim_names(claims: Sequence[Claim]) -> str:
     """Such as "claim a" or "claims a, b"."""
     noun = "claims" if len(claims) > 1 else "claim"
     return f"{noun} {', '.join(claim.name for claim in claims[:_MOST_NAMED])}"
+
+
+def card_failure(node: str) -> str:
+    return (
+        f"a GPU in use on node {node} has failed, and may be this claim's; the hold is kept and billed; "
+        "restart the pod or VM to get working GPUs"
+    )

@@ -23,9 +23,9 @@ def report_class(context: ReportContext, name: str) -> Iterator[Write]:
     else:
         faults = {condition: find(view, gpu_class) for condition, find in _FAULTS.items()}
         free = view.free_units(name)
-        status = ClassStatus(
-            free.total, free.largest, fault_conditions(gpu_class.status.conditions, faults, context.now)
-        )
+        conditions = fault_conditions(gpu_class.status.conditions, faults, context.now)
+        former = tuple(sorted(filter(view.ledger.is_in_use, gpu_class.former_resources)))
+        status = ClassStatus(free.total, free.largest, conditions, gpu_class.resource, former or None)
         if status != gpu_class.status:
             yield report_status(gpu_class, status)
 
@@ -52,4 +52,15 @@ def _not_permitted(view: View, gpu_class: GPUClass) -> str:
     return ""
 
 
-_FAULTS = {names.LOST_CAPACITY: _loss, names.NAME_CONFLICT: _conflict, names.NAME_NOT_PERMITTED: _not_permitted}
+def _mixed(view: View, gpu_class: GPUClass) -> str:
+    if not gpu_class.spec.hardware and view.serving.is_mixed(gpu_class.name):
+        return f"its nodes offer different hardware as {gpu_class.resource}; set spec.hardware to what the class sells"
+    return ""
+
+
+_FAULTS = {
+    names.LOST_CAPACITY: _loss,
+    names.NAME_CONFLICT: _conflict,
+    names.NAME_NOT_PERMITTED: _not_permitted,
+    names.MIXED_HARDWARE: _mixed,
+}

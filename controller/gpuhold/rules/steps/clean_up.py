@@ -9,7 +9,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.rules.cache.view import Availability
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.writes import Write, add_finalizer, delete, remove_finalizer
-from gpuhold.rules.steps.shared.claim_writes import detach, record_hold, set_status
+from gpuhold.rules.steps.shared.claim_writes import detach, end_hold, record_hold, set_status
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
 
@@ -26,10 +26,15 @@ def clean_up(context: Context) -> Plan:
 
 def _next_write(context: Context, claim: Claim) -> Write | None:
     attachment, origin = claim.status.attached_to, claim.origin
-    if origin and origin.uid and not claim.deleted and _has_ended(context, origin.uid, origin.is_vmi):
-        return delete(claim, "deleted template claim")
+    if origin and origin.uid and _has_ended(context, origin.uid, origin.is_vmi):
+        if claim.holds:
+            return end_hold(context, claim, _end_of_template_use(context, claim, origin.uid))
+        if not claim.deleted:
+            return delete(claim, "deleted template claim")
+    elif origin and attachment and claim.deleted and not claim.status.deleted_in_use:
+        return set_status(context, claim, replace(claim.status, deleted_in_use=True), "updated")
     if attachment and _has_ended(context, attachment.uid, bool(attachment.vmi)):
-        return detach(context, claim, _end_of_use(context, attachment.uid))
+        return detach(context, claim, _end_of_use(context, attachment.uid) or context.now)
     if claim.deleted:
         return None if attachment else _finish_deletion(context, claim, claim.deleted)
     if claim.status.in_budgets and not claim.has_finalizer:
@@ -69,7 +74,13 @@ def _when_vmis_count_as_gone(context: Context) -> datetime | None:
     return since + context.config.grace if since else None
 
 
-def _end_of_use(context: Context, uid: str) -> datetime:
-    """A finished pod tells when it ended, so a tenant does not pay for the binder's downtime."""
-    ends = [pod.finished_at or context.now for pod in context.view.pods_of(uid)]
-    return min(max(ends, default=context.now), context.now)
+def _end_of_use(context: Context, uid: str) -> datetime | None:
+    """A finished pod tells when it ended, so a tenant does not pay for the binder's downtime. None if none is left."""
+    ends = [pod.finished_at or context.now for pod in context.view.pods_of(uid) if not pod.temporary]
+    return min(max(ends), context.now) if ends else None
+
+
+def _end_of_template_use(context: Context, claim: Claim, uid: str) -> datetime:
+    """The garbage collector deletes a template claim when its consumer goes, also while the binder is down."""
+    collected = None if claim.status.deleted_in_use else claim.deleted
+    return _end_of_use(context, uid) or collected or context.now

@@ -15,6 +15,8 @@ def follow_renames(context: Context) -> Plan:
         gpu_class = context.view.classes.get(claim.class_name)
         if not gpu_class or gpu_class.resource == claim.resource:
             continue
+        if context.view.serving.other_hardware(claim.node, gpu_class, gpu_class.resource):
+            continue
         if trial.room(claim.node, gpu_class.resource) >= claim.count:
             trial.place(claim, claim.node)
             writes.append(

@@ -23,7 +23,7 @@ def move_idle_holds(context: Context) -> Plan:
     if target := context.find_node(demand):
         return place(context, holding, target, key)
     return combine(
-        wait(displaced, refusals.displaced(holding)),
+        wait(displaced, refusals.displaced(holding, context.config)),
         wait(draining, refusals.cordoned(holding)),
         wake_on(key, NodeFits(demand)),
     )

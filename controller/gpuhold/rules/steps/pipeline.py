@@ -15,6 +15,8 @@ from gpuhold.rules.steps.lose_running_holds import lose_running_holds
 from gpuhold.rules.steps.move_idle_holds import move_idle_holds
 from gpuhold.rules.steps.place_orders import place_orders
 from gpuhold.rules.steps.rebind_lost import rebind_lost
+from gpuhold.rules.steps.remember_rejections import remember_rejections
+from gpuhold.rules.steps.replace_outdated_pods import replace_outdated_pods
 from gpuhold.rules.steps.replace_stuck_pods import replace_stuck_pods
 from gpuhold.rules.steps.restart_once_vms import restart_once_vms
 from gpuhold.rules.steps.shared.context import Context, context_of
@@ -26,7 +28,9 @@ Step = Callable[[Context], Plan]
 
 STEPS: tuple[Step, ...] = (
     restart_once_vms,
+    remember_rejections,
     clean_up,
+    replace_outdated_pods,
     replace_stuck_pods,
     start_pods,
     lose_running_holds,

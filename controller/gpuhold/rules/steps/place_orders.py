@@ -1,12 +1,12 @@
 """New orders that pass the order checks get a node, together with the rest of their set."""
 
 from gpuhold.rules.fit.demand import demand_of
-from gpuhold.rules.fit.wake_conditions import NodeFits
 from gpuhold.rules.steps.shared.claim_writes import place
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.orders import admit
-from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wait, wake_on
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine
 from gpuhold.rules.steps.shared.queue_key import queue_key
+from gpuhold.rules.steps.shared.room import wait_for_room
 
 
 def place_orders(context: Context) -> Plan:
@@ -22,4 +22,4 @@ def place_orders(context: Context) -> Plan:
     demand = demand_of(context.view, together)
     if node := context.find_node(demand):
         return combine(refused, place(context, together, node, key))
-    return combine(refused, wait(orders, context.no_node(together)), wake_on(key, NodeFits(demand)))
+    return combine(refused, wait_for_room(context, orders, together, demand, key))

@@ -3,13 +3,13 @@
 from gpuhold.api.claims import Claim
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import demand_of
-from gpuhold.rules.fit.wake_conditions import NodeFits
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.refusals import node_went_down
 from gpuhold.rules.steps.shared.claim_writes import hold, place
 from gpuhold.rules.steps.shared.context import Context
-from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wait, wake_on, write
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, wait, write
 from gpuhold.rules.steps.shared.queue_key import queue_key
+from gpuhold.rules.steps.shared.room import wait_for_room
 
 
 def rebind_lost(context: Context) -> Plan:
@@ -28,7 +28,7 @@ def rebind_lost(context: Context) -> Plan:
     demand = demand_of(context.view, together)
     if target := context.find_node(demand):
         return place(context, together, target, key)
-    return combine(wait(lost, context.no_node(together)), wake_on(key, NodeFits(demand)))
+    return wait_for_room(context, lost, together, demand, key)
 
 
 def _can_return(view: View, claim: Claim) -> bool:

@@ -4,12 +4,11 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from gpuhold.api import kinds
-from gpuhold.api.claims import Attachment, Claim, Rejection
-from gpuhold.api.meta import whole_seconds
+from gpuhold.api.claims import Attachment, Claim
 from gpuhold.api.names import Reason
 from gpuhold.api.nodes import Node
 from gpuhold.api.pods import Consumer, Pod
+from gpuhold.rules.cache.rejections import rejection
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import demand_of, pod_demand, rejected_nodes
 from gpuhold.rules.fit.mobility import has_lost_units, is_displaced
@@ -21,12 +20,13 @@ from gpuhold.rules.output.wording import total_units
 from gpuhold.rules.output.writes import delete
 from gpuhold.rules.steps.shared.claim_writes import set_status
 from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.owners import is_recreated, run_strategy
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, until_first_write, wait, wake_on, write
 from gpuhold.rules.steps.shared.queue_key import Stage, queue_key
+from gpuhold.rules.steps.shared.rejections import reject_node
 
 # Long enough for the scheduler to preempt, or for a finishing pod to leave.
 _SCHEDULER_TIMEOUT = timedelta(seconds=30)
-_AVOID_NODE_FOR = timedelta(minutes=10)
 
 
 def replace_stuck_pods(context: Context) -> Plan:
@@ -48,8 +48,8 @@ def _check(context: Context, consumer: Consumer) -> Plan:
         return _delete(context, consumer, pod, claims, "its node has lost the GPUs")
     if not node.cordoned and (patience := _give_the_scheduler_time(context, pod, claims, node)):
         return patience
-    if not _is_recreated(view, consumer):
-        return _leave_alone(context, consumer, claims, node)
+    if not is_recreated(view, consumer):
+        return _leave_alone(context, consumer, pod, claims, node)
 
     avoided = rejected_nodes(claims, context.now) | {node.name}
     elsewhere = demand_of(
@@ -57,12 +57,11 @@ def _check(context: Context, consumer: Consumer) -> Plan:
     )
     if not context.find_node(elsewhere):
         when_there_is_room = wake_on(queue_key([consumer], Stage.MOVE), NodeFits(elsewhere))
-        return combine(_leave_alone(context, consumer, claims, node), when_there_is_room)
+        return combine(_leave_alone(context, consumer, pod, claims, node), when_there_is_room)
     if node.cordoned:
         return _delete(context, consumer, pod, claims, "its node is cordoned")
-    return _reject_node(context, claims, node) or _delete(
-        context, consumer, pod, claims, "the scheduler refuses its node"
-    )
+    cause = f"the scheduler refuses its node{_quote(pod)}"
+    return _reject_node(context, claims, node) or _delete(context, consumer, pod, claims, cause)
 
 
 def _give_the_scheduler_time(context: Context, pod: Pod, claims: list[Claim], node: Node) -> Plan | None:
@@ -86,17 +85,15 @@ def _is_short(view: View, claim: Claim) -> bool:
 
 def _reject_node(context: Context, claims: list[Claim], node: Node) -> Plan | None:
     """None once all the claims avoid the node."""
-    rejection = Rejection(node.name, whole_seconds(context.now) + _AVOID_NODE_FOR, "Unschedulable")
-    writes = []
-    for claim in claims:
-        if node.name not in rejected_nodes([claim], context.now):
-            status = replace(claim.status, rejected_nodes=(*(claim.status.rejected_nodes or ()), rejection))
-            writes.append(set_status(context, claim, status, "rejected node"))
+    newest = rejection(node.name, "Unschedulable", context.now)
+    writes = [
+        reject_node(context, each, newest) for each in claims if node.name not in rejected_nodes([each], context.now)
+    ]
     return write(*writes) if writes else None
 
 
 def _delete(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim], cause: str) -> Plan:
-    if _run_strategy(context.view, consumer) == "Once":
+    if run_strategy(context.view, consumer) == "Once":
         # For the step restart_once_vms.
         noted = Attachment(consumer.uid, vmi=consumer.name, replaced_pod_uid=pod.uid)
         if claims[0].status.attached_to != noted:
@@ -106,34 +103,30 @@ def _delete(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim],
     return write(delete(pod, "deleted pinned pod", event))
 
 
-def _leave_alone(context: Context, consumer: Consumer, claims: list[Claim], node: Node) -> Plan:
+def _leave_alone(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim], node: Node) -> Plan:
     if node.cordoned:
         refusal = refusals.cordoned(claims)
     elif any(is_displaced(context.view, claim) for claim in claims):
-        refusal = refusals.displaced(claims)
+        refusal = refusals.displaced(claims, context.config)
+    elif not claims[0].waits_for(Reason.NODE_REJECTED) and (noted := _reject_node(context, claims, node)):
+        return noted
     else:
-        refusal = _refused_by_scheduler(claims, _is_recreated(context.view, consumer))
+        refusal = _refused_by_scheduler(pod, claims, is_recreated(context.view, consumer))
     event = Event(consumer, refusal.reason.value, f"claim {claims[0].name}: {refusal.message}")
     return combine(wait(claims, refusal), Plan(events=(event,)))
 
 
-def _refused_by_scheduler(claims: list[Claim], is_recreated: bool) -> Refusal:
-    advice = "it moves when another node has room" if is_recreated else "delete it and create it again with less"
+def _refused_by_scheduler(pod: Pod, claims: list[Claim], recreated: bool) -> Refusal:
+    advice = "it moves when another node has room"
+    if not recreated:
+        advice = "delete it and create it again: it then tries another node if one has the GPUs"
     message = (
-        f"the scheduler refuses the pod on the node that holds {total_units(claims)}; "
-        f"a hold reserves no CPU or memory, and the pod's own events say what is short; {advice}"
+        f"the scheduler refuses the pod on the node that holds {total_units(claims)}{_quote(pod)}; "
+        f"a hold reserves no CPU or memory; {advice}"
     )
     return Refusal(Reason.NODE_REJECTED, message)
 
 
-def _is_recreated(view: View, consumer: Consumer) -> bool:
-    """Whether deleting its pod costs nothing. A Job counts that as a failure, and nothing brings back a bare pod."""
-    owner = consumer.controller
-    if owner and owner.kind == kinds.VM.name:
-        return _run_strategy(view, consumer) in ("Always", "RerunOnFailure")
-    return owner is not None and owner.kind != "Job"
-
-
-def _run_strategy(view: View, consumer: Consumer) -> str:
-    vm = view.vms.get(consumer.key)
-    return vm.run_strategy if vm and consumer.controller and vm.uid == consumer.controller.uid else ""
+def _quote(pod: Pod) -> str:
+    """A VMI goes on blaming our gate, so a VM's owner would not see the scheduler's words anywhere else."""
+    return f" ({pod.scheduler_message})" if pod.scheduler_message else ""

@@ -1,13 +1,15 @@
 """Start a gated pod: make, place and attach its claims, then pin it to their node and remove the gate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from gpuhold.api import names
 from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
 from gpuhold.api.pods import Consumer, Pod
-from gpuhold.rules.fit.demand import Demand, demand_of, pod_demand, rejected_nodes, without_affinity
+from gpuhold.api.scheduling import tolerates
+from gpuhold.rules.fit.demand import Demand, demand_of, pod_demand, without_affinity
 from gpuhold.rules.fit.mobility import has_lost_units, is_displaced, is_draining, stays
 from gpuhold.rules.fit.pod_checks import check_pod, may_use
 from gpuhold.rules.fit.wake_conditions import NodeFits
@@ -21,7 +23,8 @@ from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.orders import admit
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, until_first_write, wait, wake_on, write
 from gpuhold.rules.steps.shared.queue_key import queue_key
-from gpuhold.rules.steps.shared.rejections import wake_when_a_rejection_ends, with_inherited_rejections
+from gpuhold.rules.steps.shared.rejections import oldest_first, with_inherited_rejections
+from gpuhold.rules.steps.shared.room import wake_on_taints
 
 
 def start_pods(context: Context) -> Plan:
@@ -47,7 +50,7 @@ class _GatedPod:
         self._pod = pod
         self._references = consumer.references_by_claim()
         found = (self._view.claims.get(key) for key in sorted(self._references))
-        self._claims = [with_inherited_rejections(context, claim) for claim in found if claim]
+        self._claims = [with_inherited_rejections(context, consumer, claim) for claim in found if claim]
         self._orders = [claim for claim in self._claims if claim.is_order]
         # A pod does not help its new orders past older ones.
         self._key = queue_key(self._orders or [consumer])
@@ -74,14 +77,8 @@ class _GatedPod:
         return combine(refused, wait(admitted, None))
 
     def _place(self) -> Plan:
-        """The set's other holds come along if they fit. If not, only those that cannot move count."""
-        context, view, claims = self._context, self._view, self._claims
-        pod, rejected = pod_demand(view, self._pod, claims), rejected_nodes(claims, context.now)
-        others = [each for each in context.holding_claims if each.key not in self._references]
-        whole_set = claims + others
-        least = claims + [claim for claim in others if stays(view, claim)]
-        for members in (whole_set, least) if len(whole_set) > len(least) else (least,):
-            demand = demand_of(view, members, pod, rejected=rejected)
+        context, claims = self._context, self._claims
+        for members, demand in self._attempts():
             if node := context.find_node(demand):
                 placement = place(context, members, node, self._key, attach=self._consumer)
                 return placement if placement.writes else write(pin_and_ungate(self._pod, node), key=self._key)
@@ -89,45 +86,71 @@ class _GatedPod:
         return combine(
             self._wait(claims, refusal, f"{claim_names(claims)}: {refusal.message}"),
             wake_on(self._key, *map(NodeFits, failed)),
-            wake_when_a_rejection_ends(context, claims),
+            wake_on_taints(context, claims, self._key),
         )
 
+    def _attempts(self) -> Iterator[tuple[list[Claim], Demand]]:
+        """The claims to bring to one node, and what they ask of it. Each attempt asks for less than the last."""
+        view, claims = self._view, self._claims
+        pod, rejected = pod_demand(view, self._pod, claims), oldest_first(self._context, claims)
+        others = [each for each in self._context.holding_claims if each.key not in self._references]
+        whole_set = claims + others
+        least = claims + [claim for claim in others if stays(view, claim)]
+        # The set's other holds come along if they fit. If not, only those that cannot move count.
+        if len(whole_set) > len(least):
+            yield whole_set, demand_of(view, whole_set, pod, rejected=frozenset(rejected))
+        anywhere = demand_of(view, least, pod)
+        if rejected and self._context.find_node(anywhere):
+            # When only nodes that refused an earlier pod are left, the one that did so longest ago is tried again.
+            for forgiven in range(len(rejected)):
+                yield least, replace(anywhere, rejected=frozenset(rejected[forgiven:]))
+        yield least, anywhere
+
     def _why_no_node(self, asked: Demand) -> tuple[Refusal, list[Demand]]:
-        """Asks for less and less until a node fits. Also returns the demands that failed.
+        """Asks for still less until a node fits. Also returns the demands that failed.
 
         When one of those is met, the pod either starts or waits for another reason.
         """
-        context, claims, units = self._context, self._claims, total_units(self._claims)
+        context, units = self._context, total_units(self._claims)
         assert asked.pod
-        on_any_node = demand_of(self._view, claims, asked.pod)
-        if on_any_node != asked and context.find_node(on_any_node):
-            if not asked.rejected:
-                return self._why_not_here(), [asked]
-            message = f"the scheduler lately refused every node with room for {units}; ask for less CPU or memory"
-            return Refusal(Reason.NODE_REJECTED, message), [asked]
-        wherever = replace(on_any_node, pod=without_affinity(asked.pod))
-        if context.find_node(wherever):
-            message = f"no node with room for {units} suits the pod's nodeSelector, affinity and volumes; relax them"
-            return Refusal(Reason.NODE_AFFINITY, message), [asked, on_any_node]
-        return self._why_not_here(), [asked, wherever]
+        alone = demand_of(self._view, self._claims, asked.pod)
+        if alone != asked and context.find_node(alone):
+            return self._why_not_here(), [asked]
+        wherever = replace(alone, pod=without_affinity(asked.pod))
+        if not context.find_node(wherever):
+            return self._why_not_here(), [asked, wherever]
+        if self._pod.vmi_uid:
+            own = tuple(each for each in asked.pod.selector if each[0] != names.VM_NODE_LABEL)
+            if context.find_node(replace(alone, pod=replace(asked.pod, selector=own))):
+                message = (
+                    f"KubeVirt runs no VMs on the nodes with room for {units}: their label {names.VM_NODE_LABEL} "
+                    "is not true; ask your administrator to check virt-handler there"
+                )
+                return Refusal(Reason.NODE_AFFINITY, message), [asked, alone]
+        message = f"no node with room for {units} suits the pod's nodeSelector, affinity and volumes; relax them"
+        return Refusal(Reason.NODE_AFFINITY, message), [asked, alone]
 
     def _why_not_here(self) -> Refusal:
         """No other node has room, so the reason is whatever is wrong where the claims are."""
         view, claims = self._view, self._claims
-        if any(claim.holds and is_draining(view, claim) for claim in claims):
+        if any(claim.holds and (is_draining(view, claim) or self._is_tainted(claim.node)) for claim in claims):
             return refusals.cordoned(claims)
         if any(is_displaced(view, claim) for claim in claims):
-            return refusals.displaced(claims)
+            return refusals.displaced(claims, self._context.config)
         home = claims[0].node
         if all(claim.holds and claim.node == home and not has_lost_units(view, claim) for claim in claims):
             pod = without_affinity(pod_demand(view, self._pod, claims))
             if not self._context.find_node(replace(demand_of(view, claims, pod), tied_to=frozenset([home]))):
                 message = (
-                    f"the node that holds {total_units(claims)} is not Ready, tainted or short of GPUs, and the claim "
+                    f"the node that holds {total_units(claims)} is not Ready or short of GPUs, and the claim "
                     "cannot move now; the hold is kept, and the pod starts when the node recovers or the claim can move"
                 )
                 return Refusal(Reason.CAPACITY, message)
-        return refusals.no_capacity(claims)
+        return self._context.no_node(claims)
+
+    def _is_tainted(self, name: str) -> bool:
+        node = self._view.nodes.get(name)
+        return node is not None and not tolerates(self._pod.constraints.tolerations, node.taints)
 
     def _wait(self, claims: Iterable[Claim], refusal: Refusal, for_the_consumer: str) -> Plan:
         context, consumer = self._context, self._consumer

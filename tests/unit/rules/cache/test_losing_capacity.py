@@ -263,3 +263,32 @@ def test_a_hold_that_starts_running_makes_an_older_idle_one_give_way():
     cluster.run("p")
     cluster.wait()
     assert cluster.where("c0", "c1") == ["n:Displaced", "n"]
+
+
+@pytest.mark.parametrize("since", ["9999-12-31T23:59:59Z", "2031-01-01T00:00:00Z"])
+def test_a_node_whose_clock_is_far_ahead_gets_one_grace_period_and_stops_no_other(since):
+    cluster = full_node(1)
+    down = {"type": "Ready", "status": "False", "lastTransitionTime": since}
+    cluster.patch("Node", "n", {"status": {"conditions": [down]}})
+    cluster.add(node("o", 1), gpu_claim("other", "l40s"))
+    cluster.restart()
+    cluster.wait(GRACE - SECOND)
+    assert cluster.where("c0", "other") == ["n", "o"]
+    cluster.wait(2 * SECOND)
+    assert cluster.where("c0") == ["Lost:Capacity"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "problem"),
+    [
+        (lambda cluster: cluster.serve("n", 7), f"serves 7 of {RESOURCE} where 8 were in use or held"),
+        (lambda cluster: label(cluster, None), f"no longer has the labels or hardware of a class of {RESOURCE}"),
+    ],
+)
+def test_the_gpunode_says_what_is_lost(fault, problem):
+    cluster = full_node(8, nodeSelector=ZONE)
+    fault(cluster)
+    cluster.wait(GRACE + SECOND)
+    assert condition(cluster.find("GPUNode", "n"), "LostCapacity")["message"] == (
+        f"the node {problem}; repair it, or delete this GPUNode to accept the loss"
+    )

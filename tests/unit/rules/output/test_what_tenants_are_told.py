@@ -6,10 +6,11 @@ import pytest
 
 from lab import vms
 from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import GRACE, cluster_with, gated_pod
-from lab.paper_scenes import last_event, refuse, start, start_vm, two_nodes
+from lab.paper_cluster import GRACE, cluster_with, gated_launcher, gated_pod
+from lab.paper_scenes import NO_CPU, last_event, refuse, start, start_vm, two_nodes
 
 ONE = "1 unit of class l40s"
+TAINT = [{"key": "repair", "effect": "NoSchedule"}]
 SEE_CLASSES = "'kubectl get gpuclasses' shows the largest order that fits now"
 
 
@@ -59,7 +60,7 @@ def test_a_node_that_is_down_is_explained_before_and_after_the_grace_period():
     cluster.set_ready("n", False)
     cluster.add(gated_pod("p", ["a"]))
     assert said(cluster, "a") == (
-        f"Capacity: the node that holds {ONE} is not Ready, tainted or short of GPUs, and the claim cannot move now; "
+        f"Capacity: the node that holds {ONE} is not Ready or short of GPUs, and the claim cannot move now; "
         "the hold is kept, and the pod starts when the node recovers or the claim can move"
     )
     cluster.wait(GRACE)
@@ -112,7 +113,10 @@ def test_another_consumers_template_claim_cannot_be_named():
 
 @pytest.mark.parametrize(
     ("owner", "advice"),
-    [("Job", "delete it and create it again with less"), ("ReplicaSet", "it moves when another node has room")],
+    [
+        ("Job", "delete it and create it again: it then tries another node if one has the GPUs"),
+        ("ReplicaSet", "it moves when another node has room"),
+    ],
 )
 def test_a_pod_that_the_scheduler_refuses_is_told_what_to_do(owner, advice):
     cluster = one_node("a")
@@ -120,8 +124,8 @@ def test_a_pod_that_the_scheduler_refuses_is_told_what_to_do(owner, advice):
     refuse(cluster, "p")
     cluster.wait(timedelta(seconds=31))
     assert told(cluster, "p") == (
-        f"NodeRejected: claim a: the scheduler refuses the pod on the node that holds {ONE}; "
-        f"a hold reserves no CPU or memory, and the pod's own events say what is short; {advice}"
+        f"NodeRejected: claim a: the scheduler refuses the pod on the node that holds {ONE} ({NO_CPU}); "
+        f"a hold reserves no CPU or memory; {advice}"
     )
 
 
@@ -130,7 +134,7 @@ def test_a_pod_that_the_scheduler_refuses_is_told_what_to_do(owner, advice):
     [
         (lambda cluster: cluster.cordon("n"), "its node is cordoned"),
         (lambda cluster: cluster.delete("Node", "n"), "its node has lost the GPUs"),
-        (lambda cluster: refuse(cluster, "p"), "the scheduler refuses its node"),
+        (lambda cluster: refuse(cluster, "p"), f"the scheduler refuses its node ({NO_CPU})"),
     ],
 )
 def test_a_pod_is_told_why_it_was_deleted(fault, cause):
@@ -153,3 +157,44 @@ def test_a_pod_is_told_once_for_each_reason():
         "claim a does not exist; create it",
         f"claim a: no node with room for {ONE} suits the pod's nodeSelector, affinity and volumes; relax them",
     ]
+
+
+def test_nobody_is_advised_to_forbid_raw_requests_that_are_forbidden():
+    offers = [node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s")]
+    cluster = cluster_with(*offers, raw_requests="forbidden")
+    cluster.add(pod("raw", {RESOURCE: 1}, nodeName="n"))
+    assert said(cluster, "a").endswith(
+        "; it is exempt from the ban on raw GPU requests or older than it, so ask your administrator to stop it"
+    )
+
+
+def test_an_order_names_the_taint_that_closes_its_class_for_as_long_as_it_does():
+    cluster = cluster_with(node("n", 1, taints=TAINT), gpu_class("l40s"), gpu_claim("a", "l40s", 2))
+    no_room = "Capacity: no node has room for 2 units of class l40s"
+    assert (
+        said(cluster, "a") == f"{no_room}; the class does not tolerate its nodes' taint repair; ask your administrator"
+    )
+    cluster.patch("Node", "n", {"spec": {"taints": None}})
+    assert said(cluster, "a") == f"{no_room}; {SEE_CLASSES}"
+
+
+def test_a_pod_whose_claims_node_is_tainted_is_not_told_that_capacity_is_short():
+    cluster = one_node("a")
+    cluster.patch("Node", "n", {"spec": {"taints": TAINT}})
+    cluster.add(gated_pod("p", ["a"]))
+    assert said(cluster, "a").startswith("Cordoned: the node is cordoned or tainted")
+
+
+def test_a_vm_is_not_told_to_relax_the_selector_that_kubevirt_wrote():
+    cluster = two_nodes("a")
+    cluster.add(vms.vmi("vm", ["a"]))
+    launcher = gated_launcher(cluster.find("VirtualMachineInstance", "vm"), "launcher")
+    launcher["spec"]["nodeSelector"] = vms.SCHEDULABLE
+    cluster.add(launcher)
+    assert said(cluster, "a") == (
+        f"NodeAffinity: KubeVirt runs no VMs on the nodes with room for {ONE}: their label kubevirt.io/schedulable "
+        "is not true; ask your administrator to check virt-handler there"
+    )
+    cluster.patch("Node", "o", {"metadata": {"labels": vms.SCHEDULABLE}})
+    cluster.wait()
+    assert cluster.pin("launcher") == "o"

@@ -27,6 +27,9 @@ def test_a_refused_pod_is_replaced_after_30_seconds_and_the_node_avoided_for_10_
     [
         ("", {}, {}),
         ("Job", {}, {}),
+        ("Workflow", {}, {}),
+        ("PyTorchJob", {}, {}),
+        ("SparkApplication", {}, {}),
         ("ReplicaSet", {"nodeSelector": {"zone": "a"}}, {}),
         ("ReplicaSet", {}, {"onCordon": "Stay"}),
     ],

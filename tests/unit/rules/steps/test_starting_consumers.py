@@ -18,15 +18,14 @@ def affinity(*zones):
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": in_zones(*zones)}}
 
 
-def test_a_pod_is_pinned_in_every_term_and_keeps_other_gates_and_its_units_count_once():
+def test_a_pod_is_pinned_in_every_term_and_its_units_count_once():
     cluster = two_nodes("a")
-    other = {"name": "example.com/queue"}
-    assert start(cluster, gated_pod("p", ["a"], affinity=affinity("c", "a"), schedulingGates=[other, GATE])) == "n"
+    assert start(cluster, gated_pod("p", ["a"], affinity=affinity("c", "a"))) == "n"
     spec = cluster.find("Pod", "p")["spec"]
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}
     terms = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
     assert terms == [term | pin for term in in_zones("c", "a")["nodeSelectorTerms"]]
-    assert spec["schedulingGates"] == [other]
+    assert "schedulingGates" not in spec
     cluster.run("p")
     cluster.wait()
     assert cluster.status("a")["attachedTo"] == {"pod": "p", "uid": cluster.find("Pod", "p")["metadata"]["uid"]}
@@ -39,7 +38,7 @@ def test_a_pod_is_pinned_in_every_term_and_keeps_other_gates_and_its_units_count
         ({"nodeSelector": {"zone": "b"}}, "o", "o"),
         ({"affinity": affinity("c", "b")}, "o", "o"),
         ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "disk"}}]}, "o", "o"),
-        ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "none"}}]}, None, "n:NodeAffinity"),
+        ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "none"}}]}, None, "n:VolumeMissing"),
         ({"nodeSelector": {"zone": "c"}}, None, "n:NodeAffinity"),
     ],
 )
@@ -208,3 +207,59 @@ def test_a_running_claim_is_lost_only_with_its_node_and_is_not_rebound_under_its
     cluster.wait()
     expected = (["n"], "Attached") if comes_back else (["o"], "Bound")
     assert (cluster.where("a"), cluster.status("a")["phase"], cluster.status("a")["holdNumber"]) == (*expected, 2)
+
+
+@pytest.mark.parametrize("claim", ["a", vms.template_claim("l40s")])
+def test_nothing_is_ordered_attached_or_pinned_while_a_pod_has_another_gate(claim):
+    cluster = two_nodes("a")
+    gates = [{"name": "kueue.x-k8s.io/admission"}, GATE]
+    assert start(cluster, gated_pod("p", [claim], schedulingGates=gates)) is None
+    assert [each["status"]["phase"] for each in cluster.all("GPUClaim")] == ["Bound"]
+    assert last_event(cluster, "p")[1:3] == (
+        "OtherGate",
+        "pod p gets its GPUs once its scheduling gate kueue.x-k8s.io/admission has been removed",
+    )
+    cluster.patch("Pod", "p", {"spec": {"schedulingGates": [GATE], "nodeSelector": {"zone": "b"}}})
+    cluster.wait()
+    assert cluster.pin("p") == "o"
+
+
+def test_a_pod_with_another_gate_does_not_keep_a_younger_one_from_the_claim():
+    cluster = two_nodes("a")
+    cluster.add(gated_pod("queued", ["a"], schedulingGates=[GATE, {"name": "example.com/queue"}]))
+    assert start(cluster, gated_pod("p", ["a"])) == "n"
+
+
+def required(*terms):
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}}
+
+
+def test_an_empty_term_stays_empty_because_the_api_server_refuses_to_fill_it():
+    cluster = two_nodes("a")
+    cluster.add(gated_pod("p", ["a"], affinity=required({}, *in_zones("b")["nodeSelectorTerms"])))
+    cluster.wait()
+    affinity = cluster.find("Pod", "p")["spec"]["affinity"]["nodeAffinity"]
+    empty, pinned = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert (empty, pinned["matchFields"][0]["values"]) == ({}, ["o"])
+
+
+@pytest.mark.parametrize(
+    ("label", "operator", "values", "fits"),
+    [
+        ("535", "Gt", ["500"], True),
+        ("0535", "Lt", ["536"], True),
+        ("535", "Gt", ["535"], False),
+        ("535_104", "Gt", ["500"], False),
+        ("535.104", "Gt", ["500"], False),
+        ("535", "Gt", ["5_0"], False),
+        ("535", "Gt", ["1", "2"], False),
+        ("535", "Gt", ["-1"], False),
+        ("9223372036854775807", "Gt", ["1"], True),
+        ("9223372036854775808", "Gt", ["1"], False),
+        ("535", "NotIn", ["not a label"], False),
+    ],
+)
+def test_a_term_is_read_as_the_scheduler_reads_it(label, operator, values, fits):
+    cluster = cluster_with(node("n", 1, labels={"driver": label}), gpu_class("l40s"), gpu_claim("a", "l40s"))
+    term = {"matchExpressions": [{"key": "driver", "operator": operator, "values": values}]}
+    assert start(cluster, gated_pod("p", ["a"], affinity=required(term))) == ("n" if fits else None)

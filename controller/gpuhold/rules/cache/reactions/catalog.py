@@ -12,10 +12,10 @@ def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) ->
     name = either(old, new).name
     store.serving.replace_class(old, new)
     changes.report(kinds.CLASS, name)
-    if old and new and (old.spec, old.deleted, old.has_finalizer) == (new.spec, new.deleted, new.has_finalizer):
+    if old and new and _meaning(old) == _meaning(new):
         return
     store.free_units.setdefault(name, FreeUnits())
-    resources = {each.resource for each in (old, new) if each}
+    resources = {name for each in (old, new) if each for name in (each.resource, *each.former_resources)}
     for node in view.nodes:
         if not resources.isdisjoint(view.supply.resources(node)):
             update.update_classes_on(node)
@@ -29,6 +29,11 @@ def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) ->
         if report.expected:
             changes.review_node(report.name)
     update.resource_names_changed()
+
+
+def _meaning(gpu_class: GPUClass) -> object:
+    """All that decisions read of a class."""
+    return gpu_class.spec, gpu_class.deleted, gpu_class.has_finalizer, gpu_class.former_resources
 
 
 def settings_changed(update: Update, *_: Settings | None) -> None:

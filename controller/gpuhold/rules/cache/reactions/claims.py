@@ -41,12 +41,10 @@ def _index_entries(store: Store, claim: Claim) -> tuple[tuple[Index[str, str], s
 
 
 def _remember_rejections(update: Update, claim: Claim) -> None:
-    """A template claim goes with its pod, and the controller's next pod should avoid the same nodes."""
+    """After a restart, the template claims that are left tell which nodes their controller's next pod should avoid."""
     if claim.origin and claim.origin.controller_uid and claim.status.rejected_nodes:
-        known = update.store.rejections_by_controller | {claim.origin.controller_uid: claim.status.rejected_nodes}
-        update.store.rejections_by_controller = {
-            uid: rejections for uid, rejections in known.items() if any(each.until > update.now for each in rejections)
-        }
+        recent = update.store.rejections_by_workload
+        recent.add_if_unknown(claim.origin.controller_uid, claim.status.rejected_nodes, update.now)
 
 
 def workload_changed(update: Update, old: Workload | None, new: Workload | None) -> None:

@@ -4,6 +4,7 @@ from gpuhold.api.kubevirt import VM
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.rejections import rejection
 
 
 def pod_changed(update: Update, old: Pod | None, new: Pod | None) -> None:
@@ -24,10 +25,31 @@ def pod_changed(update: Update, old: Pod | None, new: Pod | None) -> None:
         store.unschedulable_since.setdefault(pod.uid, update.now)
     else:
         store.unschedulable_since.pop(pod.uid, None)
+    _remember_refusal(update, old, new)
     if pod.vmi_uid:
         update.revisit_consumer(pod.vmi_uid)
     else:
         consumer_changed(update, old, new)
+
+
+def _remember_refusal(update: Update, old: Pod | None, new: Pod | None) -> None:
+    """A pod that kubelet failed, or that was given up while the scheduler refused it, leaves its node to be avoided."""
+    store, view, _, now = update
+    if new and new.kubelet_refusal and not (old and old.kubelet_refusal):
+        pod, node, reason = new, new.node, new.kubelet_refusal
+    elif old and old.unschedulable and not (old.node or old.deleted) and (not new or (new.deleted and not new.node)):
+        claim = next((view.claims[key] for key in store.claims_of_consumer[old.consumer_uid]), None)
+        home = view.nodes.get(claim.node) if claim else None
+        # A node that is cordoned, down or short of GPUs was refused for that, which is known to end with it.
+        if not (claim and home and home.schedulable and view.room(home.name, claim.resource) >= 0):
+            return
+        pod, node, reason = old, home.name, "Unschedulable"
+    else:
+        return
+    store.rejections_by_consumer.add(pod.consumer_uid, rejection(node, reason, now), now)
+    # A pod that had already failed when it was first listed may have done so long ago.
+    if old and (consumer := view.consumers.get(pod.consumer_uid)):
+        store.rejections_by_workload.add(consumer.workload, rejection(node, reason, now), now)
 
 
 def consumer_changed(update: Update, old: Consumer | None, new: Consumer | None) -> None:

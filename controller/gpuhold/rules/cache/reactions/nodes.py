@@ -29,3 +29,5 @@ def gpu_node_changed(update: Update, old: GPUNode | None, new: GPUNode | None) -
         update.changes.accepted_losses.append(name)
     if not (old and new and host_reports_same(old, new)):
         update.update_classes_on(name)
+    elif (old.pods_on_missing, old.pods_on_unhealthy) != (new.pods_on_missing, new.pods_on_unhealthy):
+        update.changes.review_node(name)

@@ -21,7 +21,7 @@ def set_status(
     context: Context, claim: Claim, status: ClaimStatus, summary: str, refusal: Refusal | None = None
 ) -> Write | None:
     """None if the claim has that status already."""
-    status = claim_status.with_conditions(status, refusal, context.now)
+    status = claim_status.with_conditions(status, refusal, context.now, card_failed=context.view.has_failed_card(claim))
     if status == claim.status:
         return None
     booking = status if status.holds or claim.holds else None
@@ -69,5 +69,9 @@ def place(context: Context, claims: Sequence[Claim], node: str, key: QueueKey, a
 def detach(context: Context, claim: Claim, moment: datetime) -> Write | None:
     """For a deleted claim the same write ends the hold, because afterwards nothing would say when its use ended."""
     if claim.deleted and claim.holds:
-        return set_status(context, claim, claim_status.released(claim.status, max(claim.deleted, moment)), "released")
+        return end_hold(context, claim, max(claim.deleted, moment))
     return set_status(context, claim, claim_status.detached(claim.status), "detached")
+
+
+def end_hold(context: Context, claim: Claim, moment: datetime) -> Write | None:
+    return set_status(context, claim, claim_status.released(claim.status, moment), "released")

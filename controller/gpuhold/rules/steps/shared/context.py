@@ -36,7 +36,7 @@ class Context(Struct, frozen=True):
         return search.find_node(Trial(self.view), demand) if self.config.enabled else None
 
     def no_node(self, claims: Sequence[Claim]) -> Refusal:
-        return no_capacity(claims) if self.config.enabled else DISABLED
+        return no_capacity(claims, self.view.closing_taints(claims[0].class_name)) if self.config.enabled else DISABLED
 
 
 def context_of(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Context:
