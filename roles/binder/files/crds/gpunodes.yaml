@@ -89,6 +89,7 @@ spec:
                         anyOf: [{type: integer}, {type: string}]
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                         minimum: 0
+                      cards: {type: integer, minimum: 1, description: "For MIG instances, how many cards perCard was worked out from."}
                       aliases:
                         description: Other names of the same model, such as the one that an earlier reading gave.
                         type: array
