@@ -66,7 +66,7 @@ EXAMPLES = r"""
 RETURN = r"""
 status:
   description:
-    - The host's fields of the GPUNode's status, which are C(devices), C(resourceNames) and C(degraded).
+    - The host's fields of the GPUNode's status, which are C(devices), C(resourceNames), C(offers) and C(degraded).
     - Null when there is no GPUNode.
   returned: success
   type: dict
@@ -74,6 +74,8 @@ status:
     devices:
       - {pciAddress: "0000:41:00.0", vendor: nvidia, model: L40S, function: whole, driver: vfio-pci, allocatable: 1}
     resourceNames: [nvidia.com/AD102GL_L40S]
+    offers:
+      - {resourceName: nvidia.com/AD102GL_L40S, model: L40S, unit: card, perCard: 1, aliases: [10de-26b9, "10de:26b9"]}
     degraded: []
 """
 

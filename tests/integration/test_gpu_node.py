@@ -9,7 +9,7 @@ import yaml
 from gpuhold_host.api_client import ApiClient, ClusterError, KindNotServedError
 from gpuhold_host.inventory import gather
 from gpuhold_host.writer import publish, remove
-from lab.hosts import L40S, a10_vgpu_host, bare_host, captured_host, h100_host, l40s_host, mi300x_host
+from lab.hosts import L40S, NVIDIA_GPU, a10_vgpu_host, bare_host, captured_host, h100_host, l40s_host, mi300x_host
 from lab.objects import pod
 from lab.waiting import wait_for
 
@@ -167,13 +167,13 @@ def test_a_held_card_that_turns_unhealthy_stays_on_its_pod_and_starts_no_other(a
 
 
 def test_losses_are_written_and_cleared_beside_the_binders_fields(api, client, host):
-    push(client, host)
+    offered = {"resourceNames": [L40S], "offers": push(client, host).after["offers"]}
     binders = {"expected": {L40S: 2}}
     api.patch_status("GPUNode", host.name, binders)
     host.remove_card()
     host.remove_card()
     push(client, host)
-    lost = {"resourceNames": [L40S], "degraded": [{"resourceName": L40S, "usable": 0, "missing": ["40", "41"]}]}
+    lost = offered | {"degraded": [{"resourceName": L40S, "usable": 0, "missing": ["40", "41"]}]}
     assert api.get("GPUNode", host.name)["status"] == binders | lost
     # So it is while kubelet restarts, which mends nothing.
     host.kubelet.offer(L40S, [])
@@ -183,7 +183,33 @@ def test_losses_are_written_and_cleared_beside_the_binders_fields(api, client, h
     push(client, host)
     status = api.get("GPUNode", host.name)["status"]
     assert len(status.pop("devices")) == 1
-    assert status == binders | {"resourceNames": [L40S]}
+    assert status == binders | offered
+
+
+def test_an_unhealthy_slice_changes_no_offer_and_fewer_slices_do(api, client, tmp_path, served):
+    def per_card(allocatable):
+        api.wait_for("Node", host.name, lambda node: node["status"]["allocatable"].get(NVIDIA_GPU) == allocatable)
+        push(client, host)
+        return [each["perCard"] for each in api.get("GPUNode", host.name)["status"]["offers"]]
+
+    with h100_host(next(NAMES), tmp_path, api, cards=1, replicas=4) as host:
+        slices = host.kubelet.offered(NVIDIA_GPU)
+        assert per_card("4") == [4]
+        host.mark_unhealthy(slices[3])
+        assert per_card("3") == [4]
+        host.kubelet.offer(NVIDIA_GPU, slices[:2])
+        assert per_card("2") == [2]
+
+
+def test_the_pod_on_a_card_that_left_the_bus_is_named(api, client, host):
+    api.create(pod("on-both", {L40S: 2}, nodeName=host.name))
+    api.wait_for_phase("Pod", "on-both", "Running")
+    push(client, host)
+    host.remove_card()
+    host.remove_card()
+    push(client, host)
+    (entry,) = api.get("GPUNode", host.name)["status"]["degraded"]
+    assert entry["usedBy"] == [{"namespace": "default", "pod": "on-both"}]
 
 
 def test_losing_the_race_to_create_is_fine(control_plane, api, client, host):

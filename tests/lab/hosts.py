@@ -6,6 +6,7 @@ with l40s_host("gpu-1", folder, api) as host:
 
 import sys
 import tarfile
+import uuid
 from pathlib import Path
 
 from lab.kubelet import Kubelet
@@ -99,6 +100,11 @@ def h100_host(name, folder, api=None, *, cards=8, replicas=1, **options):
 def t4_host(name, folder, api=None, *, cards=2, replicas=1, **options):
     """Another model under the same resource name as `h100_host`."""
     return _offer_for_containers(bare_host(name, folder, api, **options), cards, "10de:1eb8", "Tesla T4", replicas)
+
+
+def mig_ids(count):
+    """IDs for MIG instances, as in `host.kubelet.offer(NVIDIA_GPU, mig_ids(56))`. They name no card."""
+    return [f"MIG-{uuid.UUID(int=number)}" for number in range(count)]
 
 
 def _offer_for_containers(host, cards, ids, product, replicas):

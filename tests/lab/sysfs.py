@@ -104,6 +104,11 @@ class Sysfs:
         )
         return gpu
 
+    def unload_nvidia_driver(self):
+        for folder in self.proc.glob("driver/nvidia/gpus/*"):
+            self.bind(folder.name, None)
+        shutil.rmtree(self.proc / "driver/nvidia")
+
     def add_drm_card(self, address, number):
         folder = self.path(address) / "drm" / f"card{number}"
         _link(folder / "device", self.path(address))

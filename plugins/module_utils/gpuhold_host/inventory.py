@@ -127,5 +127,11 @@ def _plugin_resources(view: KubeletView, locator: Locator) -> list[dict[str, Any
             if locations[each.id].is_gpu
         ]
         missing = [each for each in offered if locations[each].missing]
-        resources.append({"name": name, "allocatable": len(offered), "missing": missing, "gpus": gpus})
+        # A card that has left sysfs is not among `gpus`, but its pod must still be told.
+        lost = [
+            {"id": each.id, "used_by": _users(holders[each])}
+            for each in members
+            if each in holders and locations[each.id].missing
+        ]
+        resources.append({"name": name, "allocatable": len(offered), "missing": missing, "gpus": gpus, "lost": lost})
     return resources

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from .affected_pods import with_affected_pods
 from .kubelet import Pod
 from .losses import unconfirmed_losses
+from .offers import host_offers
 from .usage import FunctionUsage, work_out_usage
 
 # The binder owns the other fields.
-HOST_FIELDS = ("devices", "resourceNames", "degraded")
+HOST_FIELDS = ("devices", "resourceNames", "offers", "degraded")
 
 
 class IncompleteFactsError(Exception):
@@ -23,8 +25,16 @@ def stored_status(gpu_node: dict[str, Any] | None) -> dict[str, Any]:
     return {name: status.get(name) or None for name in HOST_FIELDS}
 
 
-def host_status(facts: dict[str, Any], live_pods: Collection[Pod], gpu_node: dict[str, Any] | None) -> dict[str, Any]:
-    """The status as a merge patch: an empty list is None. It has no timestamps, so an unchanged host gives the same."""
+def host_status(
+    facts: dict[str, Any],
+    live_pods: Collection[Pod],
+    gpu_node: dict[str, Any] | None,
+    capacity: Mapping[str, int] | None = None,
+) -> dict[str, Any]:
+    """The status as a merge patch: an empty list is None. It has no timestamps, so an unchanged host gives the same.
+
+    `capacity` is the Node's. Without it, no unit is taken to be unhealthy.
+    """
     stored = stored_status(gpu_node)
     if not facts["sysfs"]["readable"] and any(stored.values()):
         raise IncompleteFactsError(f"the host's GPUs are unknown: {facts['sysfs']['error']}")
@@ -40,11 +50,12 @@ def host_status(facts: dict[str, Any], live_pods: Collection[Pod], gpu_node: dic
         {"resourceName": each["resource_name"], "usable": each["usable"], "missing": each["missing"]}
         for each in usage.degraded
     ]
-    degraded = sorted(degraded + unconfirmed_losses(facts, stored), key=lambda each: each["resourceName"])
+    degraded = with_affected_pods(degraded + unconfirmed_losses(facts, stored), facts, usage, live_pods)
     # A kubelet that offers no GPU at all may be restarting, which is no reason to forget what it offered.
     current = usage.resource_names or stored["resourceNames"] or ()
     names = sorted({*current, *(each["resourceName"] for each in degraded)})
-    return {"devices": devices or None, "resourceNames": names or None, "degraded": degraded or None}
+    offers = host_offers(facts, names, stored["offers"] or [], capacity or {})
+    return {name: value or None for name, value in zip(HOST_FIELDS, (devices, names, offers, degraded))}
 
 
 def _device(fact: dict[str, Any], usage: FunctionUsage | None, kubelet_reachable: bool) -> dict[str, Any]:
@@ -62,7 +73,6 @@ def _device(fact: dict[str, Any], usage: FunctionUsage | None, kubelet_reachable
     }
     if usage:
         device.update(resourceName=usage.resource_name, healthy=usage.healthy, allocatable=usage.allocatable)
-        if usage.users:
-            user = min(usage.users)
+        if user := usage.named_user:
             device["usedBy"] = {"namespace": user.namespace, "pod": user.name}
     return {name: value for name, value in device.items() if value is not None}

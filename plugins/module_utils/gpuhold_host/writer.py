@@ -42,7 +42,7 @@ def publish(client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool =
         if not dry_run:
             raise
         gpu_node = None
-    status = host_status(facts, _live_pods(client, name, facts), gpu_node)
+    status = host_status(facts, _live_pods(client, name, facts), gpu_node, _capacity(client, name, facts))
     if gpu_node is None and not any(status.values()):
         return Change(None, None)
     change = Change(stored_status(gpu_node) if gpu_node else None, status)
@@ -79,11 +79,23 @@ def _path(name: str) -> str:
 
 def _live_pods(client: ApiClient, name: str, facts: dict[str, Any]) -> set[Pod]:
     """kubelet may go on listing a pod that has finished or been deleted."""
-    if not any(gpu["used_by"] for resource in facts["plugin_resources"] or () for gpu in resource["gpus"]):
+    resources = facts["plugin_resources"] or ()
+    if not any(device["used_by"] for each in resources for device in (*each["gpus"], *each.get("lost", ()))):
         return set()
     selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
     pods = client.items("/api/v1/pods", {"fieldSelector": selector}, metadata_only=True)
     return {Pod(pod["metadata"]["namespace"], pod["metadata"]["name"]) for pod in pods}
+
+
+def _capacity(client: ApiClient, name: str, facts: dict[str, Any]) -> dict[str, int]:
+    """Only the Node tells an unhealthy unit from one that no longer exists: kubelet's socket lists neither."""
+    node = client.get(f"/api/v1/nodes/{segment(name)}") if facts["resource_names"] else None
+    if node is None:
+        return {}
+    from kubernetes.utils import parse_quantity
+
+    capacity = node.get("status", {}).get("capacity", {})
+    return {each: int(parse_quantity(capacity.get(each, 0))) for each in facts["resource_names"]}
 
 
 def _write(client: ApiClient, name: str, status: Json) -> None:

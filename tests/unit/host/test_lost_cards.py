@@ -74,10 +74,11 @@ def test_the_last_cards_are_missed_because_the_gpu_node_lists_their_resource(sys
     sysfs.remove(CARD)
     sysfs.remove(OTHER)
     facts = facts_of({NAME: ids})
-    assert host_status(facts, (), None) == {"devices": None, "resourceNames": None, "degraded": None}
+    assert host_status(facts, (), None) == {"devices": None, "resourceNames": None, "offers": None, "degraded": None}
     assert host_status(facts, (), LISTED) == {
         "devices": None,
         "resourceNames": [NAME],
+        "offers": None,
         "degraded": [{"resourceName": NAME, "usable": 0, "missing": ids}],
     }
 

@@ -36,6 +36,9 @@ def test_status_has_only_the_hosts_fields_and_no_nulls_inside(facts_of):
     assert host_status(facts, (), {"status": {"expected": {NAME: 1}}}) == {
         "devices": [{**HARDWARE, "resourceName": NAME, "healthy": True, "allocatable": 1}],
         "resourceNames": [NAME],
+        "offers": [
+            {"resourceName": NAME, "model": "L40S", "aliases": ["10de-26b9", "10de:26b9"], "unit": "card", "perCard": 1}
+        ],
         "degraded": None,
     }
 
