@@ -41,6 +41,8 @@ WEBHOOKS = Kind("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1
 
 VMI = Kind("VirtualMachineInstance", "kubevirt.io/v1", "virtualmachineinstances")
 VM = Kind("VirtualMachine", "kubevirt.io/v1", "virtualmachines")
+# The same objects as the reports list them, because the kind VM there would stand for a set of claims.
+REFUSED_VM = Kind(VM.name, VM.api_version, VM.plural)
 KUBEVIRT = Kind("KubeVirt", "kubevirt.io/v1", "kubevirts")
 HELM_RELEASE = Kind("HelmRelease", "helm.toolkit.fluxcd.io/v2", "helmreleases")
 WORKLOAD = Kind("Workload", "cozystack.io/v1alpha1", "workloads")

@@ -20,6 +20,8 @@ CONTAINER_ANNOTATION = f"{GROUP}/container"
 WAIT_ANNOTATION = f"{GROUP}/wait"
 # The pod webhook puts the VMI's UID here when virt-controller made the pod. Owners and labels can be forged.
 LAUNCHER_ANNOTATION = f"{GROUP}/launcher-of"
+# On a VM whose VMI was refused. Any change to a VM makes KubeVirt try again at once.
+WOKEN_ANNOTATION = f"{GROUP}/woken"
 # On template claims, because an owner reference can be stripped.
 CONSUMER_UID_ANNOTATION = f"{GROUP}/consumer-uid"
 CONSUMER_KIND_ANNOTATION = f"{GROUP}/consumer-kind"
