@@ -231,8 +231,8 @@ def test_the_pods_own_selector_affinity_volumes_and_gates_are_respected(api, kub
 
 def test_a_vms_temporary_pod_puts_its_disk_on_the_node_of_its_template_claim(api, virt, kubelets):
     fleet = Fleet(api, "disk", {"a": 1}, kubelets)
-    volume = local_disk(api, "disk", "disk", "disk-a", bound=False)
-    api.create(vms.vm("guest", [vms.template_claim("disk")], namespace="disk", volumes=[volume]))
+    local_disk(api, "disk", "disk", "disk-a", bound=False)
+    api.create(vms.vm("guest", [vms.template_claim("disk")], namespace="disk", volumes=[vms.data_volume("disk")]))
     instance = api.wait_for_phase(VMI, "guest", "Running", "disk")
     assert vms.TEMPORARY_POD not in fleet.wait_running("a")["metadata"]["annotations"]
     (claim,) = api.list("GPUClaim", "disk")

@@ -13,6 +13,9 @@ CONTROLLER_ACCOUNT = "kubevirt-controller"
 # Launchers run only on nodes with this label.
 SCHEDULABLE = {"kubevirt.io/schedulable": "true"}
 TEMPORARY_POD = "kubevirt.io/ephemeral-provisioning"
+PHASE_HISTORY = "phaseTransitionTimestamps"
+# CDI's mark on a DataVolume's volume claim.
+IMPORT_PHASE = "cdi.kubevirt.io/storage.pod.phase"
 
 Claims = Sequence[str | Object]
 
@@ -110,7 +113,7 @@ def launcher_pod(instance: Object, *, temporary: bool = False) -> Object:
     requests: dict[str, str] = {}
     for name in device_names(instance):
         requests[name] = str(int(requests.get(name, 0)) + 1)
-    resources = {"limits": requests, "requests": spec["domain"].get("resources", {}).get("requests", {}) | requests}
+    resources = {side: requests | spec["domain"].get("resources", {}).get(side, {}) for side in ("limits", "requests")}
     labels = metadata.get("labels", {}) | {
         "kubevirt.io": "virt-launcher",
         "kubevirt.io/created-by": metadata["uid"],
@@ -132,13 +135,41 @@ def launcher_pod(instance: Object, *, temporary: bool = False) -> Object:
             "restartPolicy": "Never",
             "containers": [{"name": "compute", "image": "virt-launcher", "resources": resources}],
             "nodeSelector": spec.get("nodeSelector", {}) | SCHEDULABLE,
-            "volumes": [volume for volume in spec.get("volumes", []) if "persistentVolumeClaim" in volume],
+            "volumes": list(filter(None, map(_pod_volume, spec.get("volumes", [])))),
             **{field: spec[field] for field in ("affinity", "tolerations") if field in spec},
         },
     }
+
+
+def migration_target(instance: Object) -> Object:
+    """A second launcher, for any node but the first one's."""
+    target = launcher_pod(instance)
+    target["metadata"]["labels"]["kubevirt.io/migrationJobUID"] = "job"
+    source = {"matchLabels": {"kubevirt.io/created-by": instance["metadata"]["uid"]}}
+    apart = [{"labelSelector": source, "topologyKey": "kubernetes.io/hostname"}]
+    affinity = target["spec"].setdefault("affinity", {})
+    affinity["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": apart}
+    return target
+
+
+def data_volume(name: str) -> Object:
+    """The entry for a VM's `volumes`. The lab has no CDI, so the volume claim of that name stands for it."""
+    return {"name": name, "dataVolume": {"name": name}}
+
+
+def set_importing(api: Api, name: str, namespace: str, importing: bool) -> None:
+    """As CDI marks the volume claim of a `data_volume`."""
+    mark = {IMPORT_PHASE: "Running" if importing else "Succeeded"}
+    api.patch("PersistentVolumeClaim", name, {"metadata": {"annotations": mark}}, namespace)
 
 
 def device_names(instance: Object) -> list[str]:
     devices = instance["spec"]["domain"].get("devices", {})
     entries = devices.get("gpus", []) + devices.get("hostDevices", [])
     return [entry["deviceName"] for entry in entries if "deviceName" in entry]
+
+
+def _pod_volume(volume: Object) -> Object | None:
+    if "dataVolume" in volume:
+        return {"name": volume["name"], "persistentVolumeClaim": {"claimName": volume["dataVolume"]["name"]}}
+    return volume if "persistentVolumeClaim" in volume else None
