@@ -2,7 +2,7 @@
 
 from gpuhold.admission.consumers import MIGRATION_LABEL, read_references
 from gpuhold.admission.pod_spec import gate, tolerate
-from gpuhold.admission.review import Admitted, Json, Request, section
+from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
 from gpuhold.api import kinds, names
 from gpuhold.api.meta import Metadata, object_key
 from gpuhold.rules.cache.view import View
@@ -25,6 +25,12 @@ def admit_kubevirt_pod(view: View, request: Request, pod: Json) -> Admitted:
         for key in (names.CLAIMS_ANNOTATION, names.LAUNCHER_ANNOTATION):
             annotations.pop(key, None)
         return Admitted(pod)
+    if MIGRATION_LABEL in metadata.labels and view.ungated_pods(owner.uid):
+        # Its claims are in use on the source's node. On any other, the target would take units that others hold.
+        raise DeniedError(
+            f"VM {owner.name} cannot migrate while it runs, because its GPU claims hold units on one node only; "
+            "cancel the migration, then cordon the node and restart the VM to move it"
+        )
     annotations[names.LAUNCHER_ANNOTATION] = owner.uid
     # The VMI was checked. If a claim has gone since, the binder says so while the pod waits.
     class_names = []
@@ -34,9 +40,7 @@ def admit_kubevirt_pod(view: View, request: Request, pod: Json) -> Admitted:
     spec = section(pod, "spec")
     classes = [view.classes[name] for name in class_names if name in view.classes]
     tolerate(spec, classes)
-    # The label alone could have been copied from the VMI. A migration also has a source.
-    if not (MIGRATION_LABEL in metadata.labels and any(each.node for each in view.ungated_pods(owner.uid))):
-        gate(spec)
+    gate(spec)
     return Admitted(pod, provisional=len(classes) < len(class_names))
 
 

@@ -62,14 +62,45 @@ def test_a_name_that_kubevirt_does_not_permit_is_refused(cluster, admit):
         admit(vmi("v", ["train"]))
 
 
-def test_a_claim_is_refused_only_while_its_consumer_lives(cluster, admit):
+def test_a_claim_in_use_is_admitted_with_a_warning(cluster, admit):
     cluster.add(admit(pod("first", **consumer(["train"]))).object)
     cluster.settle()
-    with pytest.raises(DeniedError, match="claim train is in use by Pod first; stop that") as refusal:
-        admit(vmi("first", ["train"]))
-    assert refusal.value.provisional
+    admitted = admit(vmi("first", ["train"]))
+    assert (len(devices(admitted.object)["gpus"]), admitted.provisional) == (2, False)
+    assert admitted.warnings == ("claim train is in use by Pod first; the VM starts when that has ended",)
     cluster.patch("Pod", "first", {"status": {"phase": "Succeeded"}})
-    assert len(devices(admit(vmi("v", ["train"])).object)["gpus"]) == 2
+    assert admit(vmi("v", ["train"])).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("side", "resource", "units"),
+    [("limits", RESOURCE, 1), ("limits", RESOURCE, "2"), ("requests", RESOURCE, "0"), ("limits", "nvidia.com/gpu", 1)],
+)
+def test_a_gpu_among_its_resources_is_refused(admit, side, resource, units):
+    with pytest.raises(DeniedError, match=f"claim train and also has {resource} in domain.resources.{side}; remove"):
+        admit(vmi("v", ["train"], domain={"resources": {side: {"memory": "1Gi", resource: units}}}))
+
+
+def test_its_other_resources_are_kept(admit):
+    resources = {"limits": {"memory": "1Gi", "mellanox.com/cx6": "1"}, "requests": None}
+    admitted = admit(vmi("v", ["train"], domain={"resources": resources})).object
+    assert admitted["spec"]["domain"]["resources"] == resources
+
+
+def test_a_migration_target_is_refused_while_its_source_has_the_claims(cluster, admit):
+    cluster.patch("Node", "gpu-1", {"metadata": {"labels": vms.SCHEDULABLE}})
+    cluster.add(admit(vmi("v", ["train"])).object)
+    instance = cluster.find("VirtualMachineInstance", "v")
+    # A VMI that receives a migration from another namespace has no source here, and starts like any other.
+    first = admit(vms.migration_target(instance), vms.controller_user()).object
+    assert first["spec"]["schedulingGates"]
+    first["metadata"]["name"] = "source"
+    cluster.add(first)
+    cluster.settle()
+    cluster.run("source")
+    with pytest.raises(DeniedError, match=r"VM v cannot migrate while it runs, .* restart the VM") as refusal:
+        admit(vms.migration_target(instance), vms.controller_user())
+    assert not refusal.value.provisional
 
 
 def test_it_cannot_make_its_launcher_look_like_a_migration_target(admit):
