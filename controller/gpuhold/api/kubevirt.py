@@ -2,15 +2,48 @@
 
 from msgspec.json import decode
 
-from gpuhold.api import kinds
-from gpuhold.api.meta import Metadata, Object, Wire, object_key
+from gpuhold.api import kinds, names
+from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.pods import Consumer
-from gpuhold.api.references import references_of
+from gpuhold.api.references import Reference, references_of
+
+
+class _DataVolume(Wire, frozen=True):
+    # Its volume claim has the same name.
+    name: str = ""
+
+
+class _ClaimName(Wire, frozen=True):
+    claim_name: str = ""
+
+
+class _Ephemeral(Wire, frozen=True):
+    persistent_volume_claim: _ClaimName = _ClaimName()
+
+
+class _Volume(Wire, frozen=True):
+    data_volume: _DataVolume = _DataVolume()
+    persistent_volume_claim: _ClaimName = _ClaimName()
+    ephemeral: _Ephemeral = _Ephemeral()
+
+
+class _VMISpec(Wire, frozen=True):
+    volumes: tuple[_Volume, ...] = ()
+
+    def volume_claims(self, namespace: str) -> tuple[str, ...]:
+        found = (
+            each.data_volume.name
+            or each.persistent_volume_claim.claim_name
+            or each.ephemeral.persistent_volume_claim.claim_name
+            for each in self.volumes
+        )
+        return tuple(object_key(namespace, name) for name in found if name)
 
 
 class VMI(Consumer, kw_only=True, frozen=True):
     kind = kinds.VMI
     has_started: bool = False
+    volume_claims: tuple[str, ...] = ()
 
 
 class _Status(Wire, frozen=True):
@@ -20,6 +53,7 @@ class _Status(Wire, frozen=True):
 
 class _VMI(Wire, frozen=True):
     metadata: Metadata
+    spec: _VMISpec = _VMISpec()
     status: _Status = _Status()
 
 
@@ -31,17 +65,37 @@ def decode_vmi(raw: bytes) -> VMI:
         controller=wire.metadata.controller,
         finished=wire.status.phase in ("Succeeded", "Failed"),
         has_started=bool(wire.status.node_name),
+        volume_claims=wire.spec.volume_claims(wire.metadata.namespace),
     )
 
 
 class VM(Object, kw_only=True, frozen=True):
     kind = kinds.VM
+    references: tuple[Reference, ...] = ()
     claim_keys: tuple[str, ...] = ()
     run_strategy: str = ""
+    volume_claims: tuple[str, ...] = ()
+    # While KubeVirt fails to create its VMI. The time and the message stay those of the first failure in a row.
+    refusal: Condition | None = None
+    # The value of the annotation with which the binder last woke it.
+    woken: str = ""
+
+
+class _TemplateMetadata(Wire, frozen=True):
+    """The API server stores this as it was typed, nulls included."""
+
+    labels: dict[str, str | None] | None = None
+    annotations: dict[str, str | None] | None = None
+
+    def references(self) -> tuple[Reference, ...]:
+        labels = {key: value or "" for key, value in (self.labels or {}).items()}
+        annotations = {key: value or "" for key, value in (self.annotations or {}).items()}
+        return references_of(Metadata(labels=labels, annotations=annotations))
 
 
 class _Template(Wire, frozen=True):
-    metadata: Metadata = Metadata()
+    metadata: _TemplateMetadata | None = None
+    spec: _VMISpec = _VMISpec()
 
 
 class _VMSpec(Wire, frozen=True):
@@ -50,20 +104,34 @@ class _VMSpec(Wire, frozen=True):
     running: bool = False
 
 
+class _VMStatus(Wire, frozen=True):
+    # Whether it has a VMI.
+    created: bool = False
+    conditions: tuple[Condition, ...] = ()
+
+
 class _VM(Wire, frozen=True):
     metadata: Metadata
     spec: _VMSpec = _VMSpec()
+    status: _VMStatus = _VMStatus()
 
 
 def decode_vm(raw: bytes) -> VM | None:
     wire = decode(raw, type=_VM)
-    references = references_of(wire.spec.template.metadata)
+    template, namespace = wire.spec.template, wire.metadata.namespace
+    references = template.metadata.references() if template.metadata else ()
     if not references:
         return None
+    failure = find_condition(wire.status.conditions, "Failure")
+    is_refused = failure and (failure.status, failure.reason) == ("True", "FailedCreate") and not wire.status.created
     return VM(
         **wire.metadata.identity(),
-        claim_keys=tuple(object_key(wire.metadata.namespace, each.claim) for each in references if each.claim),
+        references=references,
+        claim_keys=tuple(object_key(namespace, each.claim) for each in references if each.claim),
         run_strategy=wire.spec.run_strategy or ("Always" if wire.spec.running else "Halted"),
+        volume_claims=template.spec.volume_claims(namespace),
+        refusal=failure if is_refused else None,
+        woken=wire.metadata.annotations.get(names.WOKEN_ANNOTATION, ""),
     )
 
 

@@ -6,10 +6,14 @@ from gpuhold.api import kinds
 from gpuhold.api.meta import Metadata, Object, Wire
 from gpuhold.api.scheduling import NodeTerm, NodeTerms
 
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
 
 class VolumeClaim(Object, kw_only=True, frozen=True):
     kind = kinds.VOLUME_CLAIM
     volume: str = ""
+    # Until it is bound: the node that its volume is being made for. The scheduler allows its pods no other.
+    selected_node: str = ""
 
 
 class Volume(Object, kw_only=True, frozen=True):
@@ -33,7 +37,8 @@ class _Either(Wire, frozen=True):
 
 def decode_volume_claim(raw: bytes) -> VolumeClaim:
     wire = decode(raw, type=_Either)
-    return VolumeClaim(**wire.metadata.identity(), volume=wire.spec.volume_name)
+    selected_node = "" if wire.spec.volume_name else wire.metadata.annotations.get(_SELECTED_NODE, "")
+    return VolumeClaim(**wire.metadata.identity(), volume=wire.spec.volume_name, selected_node=selected_node)
 
 
 def decode_volume(raw: bytes) -> Volume:

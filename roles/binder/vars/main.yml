@@ -25,6 +25,7 @@ binder_base_manifests:
   - "{{ lookup('ansible.builtin.template', 'namespace.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'vm-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
 binder_webhook_manifests:

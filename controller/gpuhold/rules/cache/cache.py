@@ -78,6 +78,7 @@ class Cache:
         changes.nodes.update(dict.fromkeys([*self._store.ledger.accounts, *view.gpu_nodes]))
         for kind in (kinds.CLASS, kinds.BUDGET, kinds.GPU_NODE):
             changes.report(kind, *self.table(kind))
+        changes.report(kinds.REFUSED_VM, *view.vms)
         changes.report(kinds.WORKLOAD, *(each.claim_key for each in view.workloads.values()))
         Update(self._store, view, changes, now).resource_names_changed()
 

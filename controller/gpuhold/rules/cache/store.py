@@ -59,6 +59,8 @@ class Store:
         self.named_claims: dict[ObjectRef, tuple[str, ...]] = {}
         # By volume claim key: the pods that have it and wait for a node.
         self.pods_with_volume: Index[str, str] = Index()
+        # By volume claim key: the VMs and VMIs that have it.
+        self.vms_with_volume: Index[str, ObjectRef] = Index()
         self.claims_of_volume: Index[str, str] = Index()
         # How many GPUNodes report each resource name.
         self.reported_names: dict[str, int] = {}

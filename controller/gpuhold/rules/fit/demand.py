@@ -14,6 +14,7 @@ from gpuhold.api.pods import Pod
 from gpuhold.api.scheduling import NodeTerm, Toleration
 from gpuhold.rules.cache.view import HoldProblem, View
 from gpuhold.rules.fit.mobility import tied_to
+from gpuhold.rules.fit.volumes import Affinities, volume_affinities, volumes_of_users
 
 Selector = tuple[tuple[str, str], ...]
 
@@ -25,6 +26,8 @@ class ClaimDemand(Struct, frozen=True):
     # Both are empty unless it holds units now.
     node: str
     resource: str
+    # A node that it moves to must pass one of these, if there are any: one for each pod or VM that may use it next.
+    volumes: frozenset[Affinities] = frozenset()
 
 
 class PodDemand(Struct, frozen=True):
@@ -33,7 +36,7 @@ class PodDemand(Struct, frozen=True):
     tolerations: tuple[Toleration, ...]
     selector: Selector
     # The pod's own node affinity, and that of each bound volume. A node must pass them all.
-    affinities: tuple[tuple[NodeTerm, ...], ...]
+    affinities: Affinities
     # Those of its claims that hold units, and the consumer to which they are attached, if any is.
     holds: tuple[ClaimDemand, ...]
     consumer_uid: str
@@ -70,6 +73,10 @@ def demand_of(
     parts = tuple(map(_claim_demand, claims))
     if all(claim.is_order for claim in claims):
         return Demand(parts, pod, None, leaving, rejected)
+    if not pod:  # A pod that is starting decides by its own volumes.
+        parts = tuple(
+            replace(part, volumes=volumes_of_users(view, claim)) for part, claim in zip(parts, claims, strict=True)
+        )
     # A taint does not take the units away, so a pod that tolerates it can still use them.
     failing = (claim.node for claim in claims if view.hold_problem(claim) not in (None, HoldProblem.TAINTED))
     return Demand(parts, pod, tied_to(view, claims, ignoring_pins_of), leaving.union(failing), rejected)
@@ -77,8 +84,7 @@ def demand_of(
 
 def pod_demand(view: View, pod: Pod, claims: Sequence[Claim]) -> PodDemand:
     constraints = pod.constraints
-    bound = (view.volume_claims[key].volume for key in constraints.volume_claims if key in view.volume_claims)
-    affinities = (_own_terms(pod), *(view.volumes[name].terms for name in bound if name in view.volumes))
+    affinities = (_own_terms(pod), *volume_affinities(view, constraints.volume_claims))
     holds = tuple(_claim_demand(claim) for claim in claims if claim.holds)
     attached = any(claim.consumer_uid for claim in claims)
     selector = tuple(sorted(constraints.node_selector.items()))

@@ -11,6 +11,7 @@ from gpuhold.api.scheduling import any_term_admits, matches, tolerates
 from gpuhold.rules.cache.serving import missing_labels, unschedulable
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.trial import Trial
+from gpuhold.rules.fit.volume_filter import reaches_the_volumes
 from gpuhold.rules.output.wording import Obstacle
 
 NodeFilter = Callable[[Trial, Demand, Node], Iterator[Obstacle]]
@@ -92,6 +93,7 @@ NODE_FILTERS: tuple[NodeFilter, ...] = (
     serves_the_classes,
     has_the_claims_labels,
     suits_the_pod,
+    reaches_the_volumes,
     was_not_rejected,
     is_not_being_left,
     is_where_the_claims_are_tied,

@@ -10,6 +10,7 @@ from gpuhold.rules.reports.budgets import report_budget
 from gpuhold.rules.reports.classes import report_class
 from gpuhold.rules.reports.context import ReportContext
 from gpuhold.rules.reports.gpu_nodes import report_gpu_node
+from gpuhold.rules.reports.refused_vms import WAKE_INTERVAL, wake_refused_vm
 from gpuhold.rules.reports.settings import report_settings
 from gpuhold.rules.reports.vanished_claims import record_vanished_claim
 from gpuhold.rules.reports.workloads import report_workload
@@ -29,6 +30,7 @@ REPORTS = {
     kinds.USAGE_RECORD: Report(record_vanished_claim),
     kinds.CLASS: Report(report_class, _BUSY_INTERVAL),
     kinds.SETTINGS: Report(report_settings),
+    kinds.REFUSED_VM: Report(wake_refused_vm, WAKE_INTERVAL),
     kinds.BUDGET: Report(report_budget, _BUSY_INTERVAL),
     kinds.GPU_NODE: Report(report_gpu_node),
     kinds.WORKLOAD: Report(report_workload),

@@ -5,6 +5,7 @@ from gpuhold.api.catalog import GPUClass, Settings
 from gpuhold.api.kubevirt import KubeVirt
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.reactions.vms import report_all_refused_vms
 
 
 def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) -> None:
@@ -29,6 +30,7 @@ def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) ->
         if report.expected:
             changes.review_node(report.name)
     update.resource_names_changed()
+    report_all_refused_vms(update)
 
 
 def _meaning(gpu_class: GPUClass) -> object:
@@ -43,3 +45,4 @@ def settings_changed(update: Update, *_: Settings | None) -> None:
 def kubevirt_changed(update: Update, *_: KubeVirt | None) -> None:
     update.resource_names_changed()
     update.changes.report(kinds.CLASS, *update.view.classes)
+    report_all_refused_vms(update)

@@ -5,6 +5,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.cozystack import Monitor, Workload
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.reactions.vms import report_refused_vms
 from gpuhold.rules.cache.store import Availability, Store
 
 
@@ -27,6 +28,8 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
         store.recorded_holds.pop(claim.uid, None)
     changes.revisit_claims([claim.key])
     changes.report(kinds.CLASS, claim.class_name)
+    if new and (not old or (old.holds and (not new.holds or old.resource != new.resource))):
+        report_refused_vms(update, view.named_by[new.key])
     if view.availability(kinds.WORKLOAD) is Availability.SERVED:
         changes.report(kinds.WORKLOAD, claim.key)
 

@@ -1,4 +1,4 @@
-"""PersistentVolumes and their claims, which can tie a waiting pod to some nodes."""
+"""PersistentVolumes and their claims, which can tie a waiting pod, a VM and their GPU claims to some nodes."""
 
 from gpuhold.api.volumes import Volume, VolumeClaim
 from gpuhold.rules.cache.reactions.update import Update, either
@@ -20,3 +20,5 @@ def volume_changed(update: Update, old: Volume | None, new: Volume | None) -> No
 def _revisit_users(update: Update, volume_claim: str) -> None:
     for key in update.store.pods_with_volume[volume_claim]:
         update.revisit_consumer(update.view.pods[key].consumer_uid)
+    for ref in update.store.vms_with_volume[volume_claim]:
+        update.changes.revisit_claims(update.view.named_claims.get(ref, ()))
