@@ -84,7 +84,7 @@ class PaperCluster:
         self.cache = Cache()
         self.view = self.cache.view
         watched = sources(self.config.namespace)
-        self.feeds = {each.kind.name: Feed(each, self.cache, lambda: self.now, lambda: None) for each in watched}
+        self.feeds = {each.kind.name: Feed(each, self.cache, self.clock, lambda: None) for each in watched}
         for kind, feed in self.feeds.items():
             feed.list_started()
             if feed.source.optional and kind not in self.served:
@@ -93,7 +93,11 @@ class PaperCluster:
             for found in self.all(kind):
                 feed.listed(msgspec.json.encode(found))
             feed.list_finished()
-        self.planner = Planner(self.cache, self.config, self.now)
+        self.planner = Planner(self.cache, self.config, self.clock())
+
+    def clock(self) -> datetime:
+        """The time as the binder knows it."""
+        return self.now
 
     def all(self, kind: str) -> list[Object]:
         return [found for (found_kind, _), found in self.stored.items() if found_kind == kind]

@@ -6,21 +6,20 @@ from datetime import timedelta
 from lab import objects
 from lab.paper_cluster import GRACE
 from soak import facts
-from soak.people import CLASSES, RESOURCES
 
 CALM = GRACE + timedelta(minutes=11)
 
 
-def check_aftermath(storm):
+def check_aftermath(storm, people):
     storm.wait(CALM)
     assert not storm.view.bookings, "units are booked for ever"
-    every_order_that_fits_is_bound(storm)
+    every_order_that_fits_is_bound(storm, people)
     # A new binder looks at everything, so whatever it does, the old one had missed.
     storm.restart()
     missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
     assert not [each for each in missed if each[1] not in ("waiting", "updated")], f"work was missed: {missed}"
 
-    _repair_everything(storm)
+    _repair_everything(storm, people)
     storm.wait(CALM)
     every_pod_that_can_start_has(storm)
     for kind in ("Pod", "VirtualMachineInstance"):
@@ -36,34 +35,25 @@ def check_aftermath(storm):
     usage_has_no_gap_or_overlap(storm)
 
 
-def every_order_that_fits_is_bound(storm):
+def every_order_that_fits_is_bound(storm, people):
     claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
-    taken = facts.held(claims) + facts.raw(claims, storm.all("Pod"))
     namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
     in_sets = {key for found in namers for key in facts.named(found)}
     for claim in claims:
         spec, gpu_class = claim["spec"], storm.find("GPUClass", claim["spec"]["className"])
-        if facts.holds(claim) or facts.key_of(claim) in in_sets or "labels" in claim["metadata"] or not gpu_class:
+        if facts.holds(claim) or facts.key_of(claim) in in_sets or facts.is_template(claim) or not gpu_class:
             continue
         if facts.phase(claim) == "Pending" and (
             "deletionTimestamp" in gpu_class["metadata"] or _over_budget(storm, claim)
         ):
             continue
         resource = facts.resource_of(gpu_class)
-        renaming = {
-            facts.place(each)[0] for each in claims if facts.holds(each) and _is_under_old_name(each, gpu_class)
-        }
         for node in storm.all("Node"):
             name = node["metadata"]["name"]
-            suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items() and name not in renaming
-            if suits and facts.takes_new_holds(node, gpu_class, classes):
-                free = facts.served(storm.stored, name, resource) - taken[name, resource]
+            suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+            if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes):
+                free = people.free_units(name, resource)
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
-
-
-def _is_under_old_name(claim, gpu_class):
-    same_class = claim["spec"]["className"] == gpu_class["metadata"]["name"]
-    return same_class and facts.place(claim)[1] != facts.resource_of(gpu_class)
 
 
 def _over_budget(storm, claim):
@@ -76,21 +66,14 @@ def _over_budget(storm, claim):
     )
 
 
-def _repair_everything(storm):
+def _repair_everything(storm, people):
     for kind, name in (("GPUBudget", "x"), ("GPUClass", "twin")):
         if storm.find(kind, name):
             storm.delete(kind, name)
-    for name in ("move", "stay"):
+    for name in people.classes:
         if storm.find("GPUClass", name):
-            storm.patch("GPUClass", name, {"spec": objects.gpu_class(name, **CLASSES[name])["spec"]})
-    storm.add(objects.node("roomy", labels={"zone": "0"}))
-    for node in storm.all("Node"):
-        name = node["metadata"]["name"]
-        healthy = {"metadata": {"labels": {"pool": "yes"}}, "spec": {"unschedulable": None, "taints": None}}
-        storm.patch("Node", name, healthy | {"status": {"allocatable": dict.fromkeys(RESOURCES, "64")}})
-        storm.set_ready(name, True)
-        if storm.find("GPUNode", name):
-            storm.patch("GPUNode", name, {"status": {"degraded": None}})
+            storm.patch("GPUClass", name, {"spec": objects.gpu_class(name, **people.classes[name])["spec"]})
+    people.repair_nodes()
 
 
 def _is_easy(storm, claim):
@@ -143,4 +126,6 @@ def usage_has_no_gap_or_overlap(storm):
             assert (record["from"], record["count"]) == (hold["since"], hold["count"])
             assert last_end <= record["from"] <= hold["began"], "a record starts at the wrong time"
             assert hold["not before"] <= record["until"] <= hold["ended"], "a record ends at the wrong time"
+            assert hold.get("used until", "") <= record["until"], "GPU containers ran after the bill's end"
+            assert record["until"] <= hold.get("not after", record["until"]), "a bill outlasts its GPU containers"
             last_end = record["until"]

@@ -49,7 +49,8 @@ def is_gated(pod):
 
 
 def requests(pod):
-    return {name: int(units) for name, units in pod["spec"]["containers"][0]["resources"]["limits"].items()}
+    containers = pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
+    return {name: int(units) for each in containers for name, units in each["resources"]["limits"].items()}
 
 
 def consumer_uid(pod):
@@ -79,6 +80,18 @@ def raw(claims, pods):
     return units
 
 
+def cards_taken(claims, pods, node):
+    """Under any resource name. A pod and the claims that it runs on take the same cards."""
+    held_for, used_by = Counter(), Counter()
+    for claim in filter(holds, claims):
+        if claim["status"]["nodeName"] == node:
+            held_for[claim["status"].get("attachedTo", {}).get("uid")] += claim["spec"]["count"]
+    for pod in pods:
+        if is_live(pod) and pod["spec"].get("nodeName") == node:
+            used_by[consumer_uid(pod)] += sum(requests(pod).values())
+    return (held_for | used_by).total()
+
+
 def covered(objects, budget):
     labels = budget["spec"]["namespaceSelector"].get("matchLabels", {}).items()
     spaces = (found["metadata"] for (kind, _), found in objects.items() if kind == "Namespace")
@@ -90,9 +103,22 @@ def used(claims, namespaces, key):
     return sum(each["spec"]["count"] for each in counted if key in ("total", each["spec"]["className"]))
 
 
-def takes_new_holds(node, gpu_class, classes):
+def has_hardware(objects, node, gpu_class):
+    wanted = gpu_class["spec"].get("hardware", {}) | {"resourceName": resource_of(gpu_class)}
+    offers = objects.get(("GPUNode", node), {}).get("status", {}).get("offers", [])
+    return "hardware" not in gpu_class["spec"] or any(wanted.items() <= offer.items() for offer in offers)
+
+
+def is_template(claim):
+    return "labels" in claim["metadata"]
+
+
+def takes_new_holds(objects, node, gpu_class, classes):
     def selects(each):
-        return each["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+        return (
+            has_hardware(objects, node["metadata"]["name"], each)
+            and each["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+        )
 
     rivals = [each for each in classes if resource_of(each) == resource_of(gpu_class) and selects(each)]
     ready = node["status"]["conditions"][0]["status"] == "True"

@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from lab import objects, vms
-from lab.paper_cluster import GRACE, gated_launcher, gated_pod, gpu_node, stamp
-from soak import facts
+from lab.paper_cluster import GRACE, gated_launcher, gated_pod, gpu_node
+from soak import facts, kubelets
 
 NODES = ["n0", "n1", "n2", "n3"]
 CLAIMS = ["c0", "c1", "c2", "c3", "c4"]
@@ -18,12 +18,18 @@ CLASSES = {
 
 
 class People:
+    """Their nodes offer any number of units under any name."""
+
+    classes = CLASSES
+    ordered_classes = ("move", "move", "stay")
+    resources = RESOURCES[:2]
+
     def __init__(self, storm, rush):
         self._storm = storm
         self._pick = storm.random.choice
         self._chance = lambda share: storm.random.random() < share
         storm.add(objects.namespace("a", {"team": "x"}), objects.namespace("b", {"team": "x"}))
-        storm.add(*(objects.gpu_class(name, **CLASSES[name]) for name in ("move", "stay")))
+        storm.add(*(objects.gpu_class(name, **self.classes[name]) for name in ("move", "stay")))
         if rush:
             storm.add(
                 *(objects.node(name, dict.fromkeys(RESOURCES[:2], 2), labels={"pool": "yes"}) for name in NODES[:2])
@@ -44,11 +50,12 @@ class People:
             self.change_class,
             self.change_budget,
             self.raw_pod,
+            self.set_the_binders_clock,
         ]
 
     def order(self):
         selector = {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.15) else {}
-        class_name, count = self._pick(["move", "move", "stay"]), self._pick([1, 1, 2])
+        class_name, count = self._pick(self.ordered_classes), self._pick([1, 1, 2])
         claim = objects.gpu_claim(self._pick(CLAIMS), class_name, count, namespace=self._pick(SPACES), **selector)
         if self._chance(0.7):  # The webhook fails open.
             claim["metadata"]["finalizers"] = ["gpu.cozystack.io/claim-protection"]
@@ -88,7 +95,7 @@ class People:
             self._admit(gated_launcher(instance, f"launcher-{name}"))
 
     def raw_pod(self):
-        node, resource = self._pick(NODES), self._pick(RESOURCES[:2])
+        node, resource = self._pick(NODES), self._pick(self.resources)
         if self._has_room(node, {resource: 1}):
             self._add_if_new(objects.pod(f"raw{self._pick('01')}", {resource: 1}, namespace="b", nodeName=node))
 
@@ -101,7 +108,8 @@ class People:
                 open_node = node and not node["spec"].get("unschedulable")
                 if open_node and self._has_room(storm.pin(key), facts.requests(pod)) and self._chance(0.6):
                     storm.run(key)
-                    storm.patch("Pod", key, {"status": {"conditions": None}})
+                    refused = {"phase": "Failed", "reason": "UnexpectedAdmissionError"} if self._chance(0.15) else {}
+                    storm.patch("Pod", key, {"status": {"conditions": None, **refused}})
                 else:
                     refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
                     storm.patch("Pod", key, {"status": {"conditions": [refusal]}})
@@ -110,10 +118,8 @@ class People:
         stuck = [pod for pod in self._storm.all("Pod") if facts.is_gated(pod) or not facts.is_live(pod)]
         if pod := self._pick(stuck) if stuck and self._chance(0.5) else self._any("Pod"):
             if facts.phase(pod) == "Running" and self._chance(0.5):
-                state = {"state": {"terminated": {"finishedAt": stamp(self._storm.now)}}}
-                self._storm.patch(
-                    "Pod", facts.key_of(pod), {"status": {"phase": "Failed", "containerStatuses": [state]}}
-                )
+                status = kubelets.ending(pod, self._storm.now, self._pick)
+                self._storm.patch("Pod", facts.key_of(pod), {"status": status})
             else:
                 self._storm.delete("Pod", facts.key_of(pod))
 
@@ -168,6 +174,31 @@ class People:
     def pass_time(self):
         self._storm.now += self._pick([timedelta(seconds=3), timedelta(seconds=31), GRACE / 2, GRACE])
 
+    def set_the_binders_clock(self):
+        self._storm.wall_clock_error = timedelta(hours=self._pick([-1, 0, 1, 24 * 365]))
+
+    def free_units(self, node, resource):
+        """0 where another name on the node may be the same cards."""
+        storm = self._storm
+        claims = storm.all("GPUClaim")
+        taken = facts.held(claims) + facts.raw(claims, storm.all("Pod"))
+        for other in RESOURCES:
+            may_be_the_same = RESOURCES[2] in (other, resource) or not facts.served(storm.stored, node, other)
+            if other != resource and taken[node, other] and may_be_the_same:
+                return 0
+        return facts.served(storm.stored, node, resource) - taken[node, resource]
+
+    def repair_nodes(self):
+        storm = self._storm
+        storm.add(objects.node("roomy", labels={"zone": "0"}))
+        for node in storm.all("Node"):
+            name = node["metadata"]["name"]
+            healthy = {"metadata": {"labels": {"pool": "yes"}}, "spec": {"unschedulable": None, "taints": None}}
+            storm.patch("Node", name, healthy | {"status": {"allocatable": dict.fromkeys(RESOURCES, "64")}})
+            storm.set_ready(name, True)
+            if storm.find("GPUNode", name):
+                storm.patch("GPUNode", name, {"status": {"degraded": None}})
+
     def _items(self, home):
         """Mostly claims that exist, or little would ever run."""
         found = [self._storm.find("GPUClaim", f"{home}/{name}") for name in CLAIMS]
@@ -188,7 +219,7 @@ class People:
             resource = facts.place(claim)[1] if claim and facts.holds(claim) else facts.resource_of(gpu_class)
             limits[resource] = limits.get(resource, 0) + order["count"]
         pod["spec"]["containers"][0]["resources"]["limits"] = limits
-        self._add_if_new(pod)
+        self._add_if_new(kubelets.with_helper(pod, as_sidecar=self._chance(0.3)))
 
     def _has_room(self, node, requests):
         taken = facts.raw([], self._storm.all("Pod"))

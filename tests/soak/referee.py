@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from gpuhold.rules.cache.cache import Cache
 from lab.paper_cluster import stamp
-from soak import facts
+from soak import facts, kubelets
 
 
 class Referee:
@@ -14,11 +14,28 @@ class Referee:
         # By claim UID: its holds, as the stored claim showed them.
         self.holds = defaultdict(list)
         self.seen = Counter()
+        # Set for hosts with physical cards.
+        self.cards_per_node = None
+        # By consumer UID: the pods that run now, and when the last one really ended.
+        self._running = defaultdict(set)
+        self._ran_until = {}
         self._inputs = self._rebuilt = None
 
     def saw(self, found, gone):
-        if found["kind"] != "GPUClaim":
-            return
+        if found["kind"] == "Pod":
+            self._saw_pod(found, gone)
+        elif found["kind"] == "GPUClaim":
+            self._saw_claim(found, gone)
+
+    def _saw_pod(self, pod, gone):
+        uid, consumer = pod["metadata"]["uid"], facts.consumer_uid(pod)
+        if facts.phase(pod) == "Running" and not gone:
+            self._running[consumer].add(uid)
+        elif uid in self._running[consumer]:
+            self._running[consumer].remove(uid)
+            self._ran_until[consumer] = stamp(self._storm.now)
+
+    def _saw_claim(self, found, gone):
         holds, now = self.holds[found["metadata"]["uid"]], stamp(self._storm.now)
         is_open = bool(holds) and "ended" not in holds[-1]
         if facts.holds(found):
@@ -28,12 +45,30 @@ class Referee:
                 holds[-1]["moved"] = found["status"]["boundAt"]
             else:
                 holds.append({"began": now, "since": found["status"]["heldSince"], "count": found["spec"]["count"]})
+            holds[-1]["consumer"] = found["status"].get("attachedTo", {})
         elif is_open:
-            released = found["metadata"].get("deletionTimestamp") if facts.phase(found) == "Pending" else None
-            holds[-1] |= {"ended": now, "not before": released or holds[-1].get("moved", holds[-1]["since"])}
+            hold = holds[-1]
+            hold |= {"ended": now, "not before": hold.get("moved", hold["since"])}
+            if facts.phase(found) == "Pending":
+                hold |= self._bounds_of_the_bill(found, hold)
+
+    def _bounds_of_the_bill(self, claim, hold):
+        """For a hold that was given back, from when its GPU containers really ran."""
+        deleted, uid = claim["metadata"].get("deletionTimestamp"), hold["consumer"].get("uid")
+        assert not self._running[uid], "a hold ended under a running pod"
+        due = hold["since"] if facts.is_template(claim) else max(deleted, hold["since"])
+        bounds = {"not before": due}
+        if ran_until := self._ran_until.get(uid):
+            # A template claim's deletion passes for its pod's, unless the binder had time to note otherwise.
+            mistaken = deleted and facts.is_template(claim) and not claim["status"].get("deletedInUse")
+            bounds["used until"] = min(ran_until, deleted) if mistaken else ran_until
+            pod = self._storm.find("Pod", f"{claim['metadata']['namespace']}/{hold['consumer'].get('pod')}")
+            if pod and pod["metadata"]["uid"] == uid and kubelets.tells_its_end(pod, ran_until):
+                bounds["not after"] = max(ran_until, due)
+        return bounds
 
     def binder_learnt(self, kind):
-        if kind in ("Node", "GPUNode", "GPUBudget", "Namespace"):
+        if kind in ("Node", "GPUNode", "GPUClass", "GPUBudget", "Namespace"):
             for flight in self._storm.flights + self._storm.strays:
                 self.raise_ceilings(flight)
                 if kind == "Namespace":
@@ -45,6 +80,18 @@ class Referee:
         if booking and booking.holds:
             served = facts.served(known, booking.node_name, booking.resource_name)
             ceilings["node"] = max(ceilings.get("node", 0), served)
+            # Raw pods that it knew of when it planned the write.
+            ceilings.setdefault(
+                "pods",
+                {
+                    found["metadata"]["uid"]
+                    for (kind, _), found in known.items()
+                    if kind == "Pod" and "nodeName" in found["spec"]
+                },
+            )
+            for (kind, name), found in known.items() if self.cards_per_node else ():
+                if kind == "GPUClass" and facts.has_hardware(known, booking.node_name, found):
+                    ceilings.setdefault("classes", set()).add(name)
             limits = {
                 (name, key): limit
                 for (kind, name), budget in known.items()
@@ -65,11 +112,20 @@ class Referee:
         if facts.holds(after) and facts.place(after) != facts.place(before):
             units = facts.held(claims)[facts.place(after)]
             assert units <= flight.ceilings["node"], f"{facts.place(after)} is promised {units} units"
+            if self.cards_per_node and write.summary in ("bound", "moved"):
+                self._one_card_one_sale(flight, after, claims)
         if facts.phase(before) == "Pending" and facts.holds(after) and "relabelled" not in flight.ceilings:
             for (name, key), limit in flight.ceilings["budgets"].items():
                 spaces = facts.covered(storm.known, storm.known["GPUBudget", name]) if limit < math.inf else ()
                 if write.namespace in spaces and key in ("total", after["spec"]["className"]):
                     assert facts.used(claims, spaces, key) <= limit, f"budget {name} is exceeded for {key}"
+
+    def _one_card_one_sale(self, flight, claim, claims):
+        node = claim["status"]["nodeName"]
+        pods = [pod for pod in self._storm.all("Pod") if pod["metadata"]["uid"] in flight.ceilings["pods"]]
+        sold = facts.cards_taken(claims, pods, node)
+        assert sold <= self.cards_per_node, f"{node} has {self.cards_per_node} cards, and {sold} are sold"
+        assert claim["spec"]["className"] in flight.ceilings.get("classes", ()), f"{node} is sold as other hardware"
 
     def check(self):
         self.released_pods_have_their_claims()

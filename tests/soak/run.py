@@ -1,6 +1,7 @@
 """One seeded run."""
 
 from soak.aftermath import check_aftermath
+from soak.hosts import PeopleWithHosts
 from soak.people import People
 from soak.referee import Referee
 from soak.storm import FAULTS, Storm
@@ -9,9 +10,10 @@ from soak.storm import FAULTS, Storm
 def run(seed, steps):
     """Returns how many writes of each sort landed."""
     storm = Storm(seed, Referee)
-    # Every third run is a rush: only orders and releases for a few units, on a far worse network.
-    rush = seed % 3 == 2
-    people, random = People(storm, rush), storm.random
+    # Of four runs, one has hosts with physical cards. One is a rush: only orders and releases for a few units, on a far
+    # worse network.
+    rush = seed % 4 == 2
+    people, random = PeopleWithHosts(storm) if seed % 4 == 1 else People(storm, rush), storm.random
     fates = FAULTS + ["ok"] * (4 if rush else 14)
     # In some runs the binder keeps up, and in others it is far behind.
     busy = random.choice([0.1, 0.2, 0.4])
@@ -22,7 +24,7 @@ def run(seed, steps):
         except AssertionError as error:
             raise AssertionError(f"seed {seed}, step {step}: {error}") from error
     try:
-        check_aftermath(storm)
+        check_aftermath(storm, people)
     except AssertionError as error:
         raise AssertionError(f"seed {seed}, after the faults: {error}") from error
     return storm.referee.seen

@@ -4,14 +4,17 @@ import json
 import random
 from collections import deque
 from dataclasses import dataclass, field
+from datetime import timedelta
+from email.utils import format_datetime
 from types import SimpleNamespace, coroutine
 
 from gpuhold.binder.writer import Writer
+from gpuhold.kube.clock import Clock
 from gpuhold.kube.errors import ApiError, UnreachableError
 from gpuhold.kube.reflector import header_of
 from gpuhold.rules.output.writes import Outcome, Verb
 from lab import stand_ins
-from lab.paper_cluster import PaperCluster
+from lab.paper_cluster import START, PaperCluster
 
 FAULTS = ["refused", "throttled", "crashed before", "crashed after", "reply lost", "request late"]
 
@@ -42,6 +45,7 @@ class Storm(PaperCluster):
         self.known = {}  # What has been delivered.
         self.flights = []
         self.strays = []  # Requests that the binder gave up on, and that may still arrive.
+        self.wall_clock_error = timedelta(0)  # Of the machine that the binder runs on.
         self.referee = referee_class(self)
         super().__init__(*stand_ins.ALL)
 
@@ -52,12 +56,20 @@ class Storm(PaperCluster):
         for flight in self.flights:
             flight.delivery.close()
         self.flights, self.news, self.known = [], {}, dict(self.stored)
-        super().restart()
-        watcher = SimpleNamespace(
-            clock=lambda: self.now, feeds={each.source.kind: each for each in self.feeds.values()}
+        self._clock = Clock(
+            lambda: (self.now - START).total_seconds(), lambda: (self.now + self.wall_clock_error).timestamp()
         )
+        self._hear_the_date()
+        super().restart()
+        watcher = SimpleNamespace(clock=self.clock, feeds={each.source.kind: each for each in self.feeds.values()})
         network = SimpleNamespace(request=lambda *_: _pause("request"))
         self._writer = Writer(network, watcher, self.planner, lambda: True, lambda _: _pause("sleep"))
+
+    def clock(self):
+        return self._clock.now()
+
+    def _hear_the_date(self):
+        self._clock.observe(format_datetime(self.now, usegmt=True), self._clock.monotonic())
 
     def publish(self, found, gone):
         self.referee.saw(found, gone)
@@ -96,8 +108,8 @@ class Storm(PaperCluster):
         self.referee.binder_learnt(kind)
 
     def plan(self):
-        writes = list(self.planner.next_writes(self.now))
-        writes += filter(None, [self.planner.reports.next_write(self.now)])
+        writes = list(self.planner.next_writes(self.clock()))
+        writes += filter(None, [self.planner.reports.next_write(self.clock())])
         for write in writes:
             flight = Flight(write, self._writer.deliver(write))
             self.flights.append(flight)
@@ -133,6 +145,7 @@ class Storm(PaperCluster):
 
     def _resume(self, flight, answer):
         flight.answer = None
+        self._hear_the_date()
         try:
             flight.asleep = flight.delivery.send(answer) == "sleep"
         except StopIteration:

@@ -57,7 +57,8 @@ class Renames:
         if self._class_was_renamed(other, resource) or self._class_was_renamed(resource, other):
             return taken
         # kubelet shows a rename before the host reports it, so a vanished name counts until the cards are known.
-        is_gpu = account.held or theirs or other in self._report.resource_names
+        same_vendor = other.partition("/")[0] == resource.partition("/")[0]
+        is_gpu = same_vendor or account.held or theirs or other in self._report.resource_names
         return taken if is_gpu and not served and not (theirs and ours) else 0
 
     def _taken(self, account: Account, resource: str) -> int:

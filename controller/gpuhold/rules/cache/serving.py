@@ -110,7 +110,9 @@ class Serving:
         if other := self.other_hardware(node, gpu_class, gpu_class.resource):
             fix = f"add a node with the hardware of class {gpu_class.name}, or correct its spec.hardware"
             yield Obstacle(f"has other hardware ({', '.join(other)})", fix)
-        elif any(is_unknown(wanted, offer) for offer in self._supply.offers(node, gpu_class.resource) or [Offer()]):
+        elif self._supply.outnumbers_cards(node, gpu_class.resource) or any(
+            is_unknown(wanted, offer) for offer in self._supply.offers(node, gpu_class.resource) or [Offer()]
+        ):
             fix = f"run 'ansible-playbook gpuhold.k8s.onboard' for {node}, or ask for less in spec.hardware"
             yield Obstacle("has not reported its hardware", fix)
 

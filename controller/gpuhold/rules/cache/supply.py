@@ -36,6 +36,13 @@ class Supply:
         report = self._gpu_nodes.get(node)
         return [each for each in report.offers if each.resource_name == resource] if report else []
 
+    def outnumbers_cards(self, node: str, resource: str) -> bool:
+        """Whether kubelet has more units than the host has whole cards, as after an unreported switch to MIG."""
+        report = self._gpu_nodes.get(node)
+        cards = report.cards.get(resource) if report else None
+        is_whole = any(offer.unit == "card" for offer in self.offers(node, resource))
+        return bool(cards and is_whole and self.served(node, resource) > len(cards.pci_addresses) * cards.per_card)
+
     def installed(self, node: str) -> Mapping[str, int]:
         """By resource name: the units that kubelet knows of, healthy or not."""
         found = self._nodes.get(node)

@@ -79,3 +79,12 @@ def test_a_class_without_hardware_says_when_its_nodes_differ(sorts, mixed):
     cluster.delete("GPUNode", "n")
     cluster.wait()
     assert condition(cluster.find("GPUClass", "any"), "MixedHardware")["status"] == "False"
+
+
+def test_slices_are_not_sold_as_cards_before_the_host_has_reported_them():
+    cluster = cluster_with(*host("n", H100, units=1), gpu_class("h100", hardware=H100))
+    cluster.patch("GPUNode", "n", {"status": {"devices": [{"pciAddress": "0000:01:00.0", "resourceName": RESOURCE}]}})
+    for units, free in ((1, 1), (7, 0)):
+        cluster.serve("n", units)
+        cluster.wait()
+        assert cluster.find("GPUClass", "h100")["status"]["free"] == free
