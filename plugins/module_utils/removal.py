@@ -88,9 +88,10 @@ class Removal:
         ]
 
     def uninstall(self) -> None:
-        # Only a policy narrows these grants to a host's own GPUNode, so they must not outlive it.
+        # Only policies narrow these grants, to a host's own GPUNode and a VM's annotation. They must not outlive them.
         grants = self._find(Kind(_RBAC, "ClusterRoleBinding"), OURS)
-        self._delete([grant for grant in grants if grant["metadata"]["name"].startswith("gpuhold:gpunode-writer")])
+        narrowed = ("gpuhold:gpunode-writer", "gpuhold:vm-waker")
+        self._delete([grant for grant in grants if grant["metadata"]["name"].startswith(narrowed)])
         for kind in (*GUARDS, *WORKLOADS):
             self._delete(self._find(kind, OURS))
         # A binder that still ran would lose its rights in the middle of a handover.

@@ -131,15 +131,13 @@ def test_a_vmi_gets_its_gpus_and_its_launcher_the_claim(api, control_plane):
     assert launcher["spec"]["schedulingGates"] == GATES
     assert launcher["metadata"]["annotations"]["gpu.cozystack.io/launcher-of"] == instance["metadata"]["uid"]
     assert api.wait_for_phase("GPUClaim", "pair", "Attached")["status"]["attachedTo"]["vmi"] == "first"
-    with pytest.raises(ApiError, match="claim pair is in use by VirtualMachineInstance first"):
-        api.create(vms.vmi("second", ["pair"]))
+    assert vms.device_names(api.create(vms.vmi("second", ["pair"]))) == [RESOURCE] * 2
 
     name = launcher["metadata"]["name"]
     api.wait_for("Pod", name, lambda found: "schedulingGates" not in found["spec"])
     api.request("POST", f"{api.path('Pod', name)}/binding", {"metadata": {"name": name}, "target": {"name": "gpu-1"}})
-    target = vms.launcher_pod(instance)
-    target["metadata"]["labels"]["kubevirt.io/migrationJobUID"] = "job"
-    assert "schedulingGates" not in virt.create(target)["spec"]
+    with pytest.raises(ApiError, match="VM first cannot migrate"):
+        virt.create(vms.migration_target(instance))
 
 
 def test_malformed_and_oversized_reviews_are_refused_and_harm_nothing(api, binder):

@@ -121,17 +121,6 @@ def test_a_launcher_whose_claim_has_gone_is_still_gated(admit):
     assert (admitted.object["spec"]["schedulingGates"], admitted.provisional) == ([GATE], True)
 
 
-def test_a_migration_target_skips_the_gate_only_when_it_has_a_source(cluster, admit):
-    assert admit(launcher(labels=MIGRATION), VIRT).object["spec"]["schedulingGates"] == [GATE]
-    source = admit(launcher(), VIRT).object
-    source["metadata"]["name"] = "source"
-    source["spec"] |= {"schedulingGates": [], "nodeName": "gpu-1"}
-    cluster.add(source)
-    target = admit(launcher(labels=MIGRATION), VIRT).object
-    assert (target["metadata"]["annotations"][LAUNCHER], target["spec"].get("schedulingGates")) == ("vmi-uid", None)
-    assert admit(launcher(), VIRT).object["spec"]["schedulingGates"] == [GATE]
-
-
 def test_a_hotplug_pod_is_no_consumer(admit):
     body = trainer({LAUNCHER: "copied"}, {"kubevirt.io": "hotplug-disk"})
     body["metadata"]["ownerReferences"] = [{"kind": "Pod", "uid": "launcher", "controller": True}]

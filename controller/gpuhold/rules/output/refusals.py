@@ -35,6 +35,14 @@ def no_capacity(claims: Sequence[Claim], taints: Sequence[str] = ()) -> Refusal:
     return Refusal(Reason.CAPACITY, f"{nodes} has room for {total_units(claims)}{together}; {advice}")
 
 
+def no_room_near_volumes(claims: Sequence[Claim]) -> Refusal:
+    message = (
+        f"no node that can reach the volumes of the claim's pod or VM has room for {total_units(claims)}; "
+        "wait for such a node, or give the pod or VM other volumes"
+    )
+    return Refusal(Reason.CAPACITY, message)
+
+
 def node_went_down(claim: Claim) -> Refusal:
     message = (
         f"the node that held {total_units([claim])} for claim {claim.name} went down while in use; "

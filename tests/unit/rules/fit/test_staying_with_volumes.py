@@ -70,6 +70,7 @@ def test_it_turns_lost_with_the_disks_node_and_returns_with_it(cluster):
     cluster.set_ready("n", False)
     cluster.wait(2 * GRACE)
     assert cluster.status("train")["phase"] == "Lost"
+    assert "no node that can reach the volumes" in cluster.waiting("train")["message"]
     cluster.set_ready("n", True)
     cluster.wait()
     assert cluster.where("train") == ["n"]

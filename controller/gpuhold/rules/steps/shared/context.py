@@ -13,7 +13,8 @@ from gpuhold.rules.config import Config
 from gpuhold.rules.fit import search
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.trial import Trial
-from gpuhold.rules.output.refusals import DISABLED, Refusal, no_capacity
+from gpuhold.rules.fit.volumes import volumes_of_users
+from gpuhold.rules.output.refusals import DISABLED, Refusal, no_capacity, no_room_near_volumes
 
 
 class Context(Struct, frozen=True):
@@ -36,7 +37,11 @@ class Context(Struct, frozen=True):
         return search.find_node(Trial(self.view), demand) if self.config.enabled else None
 
     def no_node(self, claims: Sequence[Claim]) -> Refusal:
-        return no_capacity(claims, self.view.closing_taints(claims[0].class_name)) if self.config.enabled else DISABLED
+        if not self.config.enabled:
+            return DISABLED
+        if any(not claim.is_order and volumes_of_users(self.view, claim) for claim in claims):
+            return no_room_near_volumes(claims)
+        return no_capacity(claims, self.view.closing_taints(claims[0].class_name))
 
 
 def context_of(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Context:
