@@ -54,7 +54,7 @@ class PeopleWithHosts(People):
 
     def __init__(self, storm):
         self.hosts = {}
-        storm.referee.cards_per_node = CARDS
+        storm.referee.cards = dict.fromkeys(NODES, CARDS)
         super().__init__(storm, rush=False)
         self.actions += [self.sync_agent] * 4
 

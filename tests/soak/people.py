@@ -108,11 +108,19 @@ class People:
                 open_node = node and not node["spec"].get("unschedulable")
                 if open_node and self._has_room(storm.pin(key), facts.requests(pod)) and self._chance(0.6):
                     storm.run(key)
-                    refused = {"phase": "Failed", "reason": "UnexpectedAdmissionError"} if self._chance(0.15) else {}
-                    storm.patch("Pod", key, {"status": {"conditions": None, **refused}})
+                    storm.patch("Pod", key, {"status": {"conditions": None}})
+                    if self._chance(0.15):
+                        self._fail_at_admission(pod)
                 else:
                     refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
                     storm.patch("Pod", key, {"status": {"conditions": [refusal]}})
+
+    def _fail_at_admission(self, pod):
+        storm = self._storm
+        storm.patch("Pod", facts.key_of(pod), {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}})
+        for instance in storm.all("VirtualMachineInstance"):
+            if instance["metadata"]["uid"] == facts.consumer_uid(pod):
+                storm.patch("VirtualMachineInstance", facts.key_of(instance), {"status": {"phase": "Failed"}})
 
     def end_pod(self):
         stuck = [pod for pod in self._storm.all("Pod") if facts.is_gated(pod) or not facts.is_live(pod)]

@@ -14,8 +14,8 @@ class Referee:
         # By claim UID: its holds, as the stored claim showed them.
         self.holds = defaultdict(list)
         self.seen = Counter()
-        # Set for hosts with physical cards.
-        self.cards_per_node = None
+        # By node, for hosts with physical cards.
+        self.cards = {}
         # By consumer UID: the pods that run now, and when the last one really ended.
         self._running = defaultdict(set)
         self._ran_until = {}
@@ -89,7 +89,7 @@ class Referee:
                     if kind == "Pod" and "nodeName" in found["spec"]
                 },
             )
-            for (kind, name), found in known.items() if self.cards_per_node else ():
+            for (kind, name), found in known.items() if self.cards else ():
                 if kind == "GPUClass" and facts.has_hardware(known, booking.node_name, found):
                     ceilings.setdefault("classes", set()).add(name)
             limits = {
@@ -112,7 +112,7 @@ class Referee:
         if facts.holds(after) and facts.place(after) != facts.place(before):
             units = facts.held(claims)[facts.place(after)]
             assert units <= flight.ceilings["node"], f"{facts.place(after)} is promised {units} units"
-            if self.cards_per_node and write.summary in ("bound", "moved"):
+            if after["status"]["nodeName"] in self.cards and write.summary in ("bound", "moved"):
                 self._one_card_one_sale(flight, after, claims)
         if facts.phase(before) == "Pending" and facts.holds(after) and "relabelled" not in flight.ceilings:
             for (name, key), limit in flight.ceilings["budgets"].items():
@@ -124,7 +124,7 @@ class Referee:
         node = claim["status"]["nodeName"]
         pods = [pod for pod in self._storm.all("Pod") if pod["metadata"]["uid"] in flight.ceilings["pods"]]
         sold = facts.cards_taken(claims, pods, node)
-        assert sold <= self.cards_per_node, f"{node} has {self.cards_per_node} cards, and {sold} are sold"
+        assert sold <= self.cards[node], f"{node} has {self.cards[node]} cards, and {sold} are sold"
         assert claim["spec"]["className"] in flight.ceilings.get("classes", ()), f"{node} is sold as other hardware"
 
     def check(self):

@@ -11,7 +11,7 @@ from gpuhold.rules.cache.reactions.update import Update
 class Reaction(NamedTuple):
     # Takes the old and the new object.
     run: Callable[[Update, Any, Any], None]
-    # The binder never writes this kind, so a new version that reads the same, such as a heartbeat, is ignored.
+    # No write of the binder waits for this kind's version, so a new version that reads the same is ignored.
     read_only: bool = False
 
 
