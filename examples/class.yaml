@@ -9,6 +9,8 @@ spec:
   model: L40S
   displayName: NVIDIA L40S, 48 GB
   memory: 48Gi
+  # Once the hosts are onboarded, this keeps other cards that come under the same resource name out of the class.
+  # hardware: {model: L40S, unit: card}
   # Cards on vfio-pci, as VMs need them. For cards on the vendor's driver, use container and nvidia.com/gpu.
   mode: passthrough
   source:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
-from .catalog_classes import label_map
+from .catalog_selectors import namespace_selector, selects
 from .gpuhold_host.api_client import Json
 from .manifests import DefinitionError
 
-_SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
 def gpu_budget(entry: Json) -> Json:
-    name = entry["name"].strip()
+    name = entry["name"].strip().lower()
     try:
-        spec = {"namespaceSelector": _selector(entry), "limits": _limits(entry["limits"])}
+        if not _NAME.fullmatch(name):
+            raise ValueError("has a name that Kubernetes refuses. Use only letters, digits and dashes, as in team-a")
+        spec = {"namespaceSelector": namespace_selector(entry), "limits": _limits(entry["limits"])}
     except ValueError as error:
         raise DefinitionError(f"The budget {name} {error}. Nothing was changed.") from None
     return {"apiVersion": "gpu.cozystack.io/v1alpha1", "kind": "GPUBudget", "metadata": {"name": name}, "spec": spec}
@@ -32,18 +35,15 @@ def unknown_classes(budgets: list[Json], classes: list[Json]) -> list[str]:
     ]
 
 
-def _selector(entry: Json) -> Json:
-    names, labels = entry.get("namespaces"), entry.get("namespace_selector")
-    if labels is None and names:
-        values = sorted({name.strip().lower() for name in names})
-        return {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": values}]}
-    if labels is None or names is not None:
-        raise ValueError("needs either namespaces, with at least one name, or namespace_selector ({} selects all)")
-    if not labels.keys() & _SELECTOR_FIELDS:
-        return {"matchLabels": label_map(labels)} if labels else {}
-    if labels.keys() - _SELECTOR_FIELDS or not isinstance(labels.get("matchLabels", {}), dict):
-        raise ValueError("has a namespace_selector of mixed form. Put its labels in a map under matchLabels")
-    return {key: label_map(value) if key == "matchLabels" else value for key, value in labels.items()}
+def unused_selectors(budgets: list[Json], namespaces: list[Json]) -> list[str]:
+    """A warning for each budget that caps nobody. It is no error, since a budget should precede its namespaces."""
+    labels = [item["metadata"].get("labels") or {} for item in namespaces]
+    return [
+        f"The budget {budget['metadata']['name']} selects no namespace, so it caps nothing yet. Compare it with "
+        "kubectl get namespaces --show-labels, and quote any value that looks like a number or a boolean."
+        for budget in budgets
+        if not any(selects(budget["spec"]["namespaceSelector"], each) for each in labels)
+    ]
 
 
 def _limits(given: dict[Any, Any]) -> dict[str, int]:

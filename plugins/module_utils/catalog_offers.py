@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .gpuhold_host.api_client import Json
@@ -43,13 +44,18 @@ class Offer:
         return slug(self.model, self.mode, self.profile, self.share)
 
 
-def offers_of(status: Json, resource_name: str, units: int) -> set[Offer]:
-    """Read a GPUNode's status. The result is empty when it does not tell. `units` is the Node's allocatable."""
+def offers_of(status: Json, resource_name: str, units: int, reported: Sequence[Json] = ()) -> set[Offer]:
+    """Read a GPUNode's status. The result is empty when it does not tell.
+
+    `units` is the Node's allocatable, and `reported` the resource's entries in `status.offers`.
+    """
+    # Unlike a count of what is allocatable, this does not drop when a slice is unhealthy.
+    counted = reported[0] if len(reported) == 1 and reported[0].get("unit") in ("card", "mig", "slice") else {}
     devices = status.get("devices") or []
     mapped = [device for device in devices if device.get("resourceName") == resource_name]
     if mapped:
         # A card that is down offers no units, so it does not tell how it is sliced.
-        return {_offer(device) for device in mapped if device.get("allocatable")}
+        return {_offer(device, counted.get("perCard")) for device in mapped if device.get("allocatable")}
 
     # MIG instances map to no PCI function, so they must come from the cards that nothing else accounts for.
     cards = [
@@ -67,20 +73,21 @@ def offers_of(status: Json, resource_name: str, units: int) -> set[Offer]:
     if kind.startswith("mig-"):
         share = f"MIG {kind[len('mig-') :]}"
     elif units:
-        share = _slices(-(-units // len(cards)))
+        share = _slices(counted.get("perCard") or -(-units // len(cards)))
     else:
         return set()
     return {Offer(card["vendor"], card["model"], "container", share=share) for card in cards}
 
 
-def _offer(device: Json) -> Offer:
+def _offer(device: Json, per_card: int | None) -> Offer:
     vendor, model = device.get("vendor", "unknown"), device["model"]
     if device.get("profile"):
         return Offer(vendor, model, "vgpu", profile=device["profile"])
     part = "VF" if device.get("function") == "vf" else ""
     if "vfio" in device.get("driver", ""):
         return Offer(vendor, model, "passthrough", share=part)
-    return Offer(vendor, model, "container", share=f"{part} {_slices(device['allocatable'])}".strip())
+    slices = _slices(per_card or device["allocatable"])
+    return Offer(vendor, model, "container", share=f"{part} {slices}".strip())
 
 
 def _slices(count: int) -> str:

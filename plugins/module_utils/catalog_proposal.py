@@ -1,14 +1,19 @@
-"""Propose GPUClasses from what the hosts offer. No I/O."""
+"""Propose GPUClasses from what the hosts offer, and hardware for the classes that have none. No I/O."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from .catalog_classes import gpu_class
-from .catalog_offers import Offer, offers_of, shortened, slug
+from .catalog_checks import check_overlaps, misfits, skipped
+from .catalog_classes import gpu_class, hardware_patch, resource_of
+from .catalog_hardware import agreed
+from .catalog_offers import shortened, slug
+from .catalog_renames import Renames
+from .catalog_sorts import Sort, sorts_of
+from .catalog_survey import Seller, Survey
 from .gpuhold_host.api_client import Json
 
 LABEL_PREFIX = "offer.gpu.cozystack.io/"
@@ -25,6 +30,8 @@ class Proposal:
     classes: list[Json] = field(default_factory=list)
     # Node definitions that carry only offer labels, for the Nodes whose labels must change.
     nodes: list[Json] = field(default_factory=list)
+    # Definitions of published classes that carry only their hardware.
+    hardware: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -33,124 +40,107 @@ def label_key(resource_name: str) -> str:
     return LABEL_PREFIX + shortened(resource_name.replace("/", "_"))
 
 
-def propose(gpu_nodes: Sequence[Json], nodes: Sequence[Json], classes: Sequence[Json]) -> Proposal:
+def propose(
+    gpu_nodes: Sequence[Json],
+    nodes: Sequence[Json],
+    classes: Sequence[Json],
+    listed: Collection[str] = (),
+    claims: Iterable[Json] = (),
+    new_classes: bool = True,
+) -> Proposal:
+    """`classes` are the published and the listed ones, and `listed` names the latter.
+
+    Raises DefinitionError if a listed class would overlap another.
+    """
     proposal = Proposal()
-    by_name = {node["metadata"]["name"]: node for node in nodes}
-    labels = {name: dict(node["metadata"].get("labels") or {}) for name, node in by_name.items()}
-    wanted: list[tuple[str, Offer, dict[str, str]]] = []
-
-    for resource_name, hosts in sorted(_survey(gpu_nodes, by_name).items()):
-        key = label_key(resource_name)
-        clear = {name: min(offers) for name, offers in hosts.items() if len(offers) == 1}
-        users = [item for item in classes if item["spec"]["source"]["devicePlugin"]["resourceName"] == resource_name]
-        if users:
-            # Hosts that join later must still get the label that earlier proposals select.
-            labelled = any(key in (item["spec"].get("nodeSelector") or {}) for item in users)
-        else:
-            # Without a selector, a class would also sell the cards of skipped hosts and of those not yet onboarded.
-            sellers = {name for name, node in by_name.items() if _units(node, resource_name)}
-            labelled = len(set(clear.values())) > 1 or bool((sellers | set(hosts)) - set(clear))
-            for offer in sorted(set(clear.values())):
-                wanted.append((resource_name, offer, {key: offer.label} if labelled else {}))
+    survey = Survey(gpu_nodes, nodes, classes)
+    renames = Renames(survey, classes, claims)
+    wanted: list[tuple[str, Json]] = []
+    for resource, sellers in sorted(survey.sellers.items()):
+        key = label_key(resource)
+        users = [item for item in classes if resource_of(item) == resource]
+        # Hosts that join later must still get the label that earlier proposals select.
+        labelled = new_classes and any(key in (item["spec"].get("nodeSelector") or {}) for item in users)
         if labelled:
-            for name, offer in clear.items():
-                labels[name][key] = offer.label
-            proposal.warnings += [_skipped(name, resource_name, hosts[name]) for name in sorted({*hosts} - {*clear})]
-        if users:
-            proposal.warnings += _misfits(resource_name, hosts, users, labels, labelled)
+            _label(key, sellers)
+        users = [item if item["metadata"]["name"] in listed else _completed(item, sellers, proposal) for item in users]
+        check_overlaps(users, listed, sellers)
 
-    proposal.classes = _named_classes(wanted, {item["metadata"]["name"] for item in classes})
+        unsold = [each for each in sellers if new_classes and all(map(each.has_other_hardware_than, users))]
+        sorts = sorts_of(unsold)
+        by_label = any(sort.needs_label(sorts, sellers) for sort in sorts)
+        if by_label:
+            _label(key, sellers)
+        for sort in sorts:
+            if warning := classes and renames.warning(resource, sort.sellers):
+                proposal.warnings.append(warning)
+            else:
+                wanted.append((sort.title(sellers), _entry(resource, sort, by_label)))
+        sorted_out = [each for sort in sorts for each in sort.sellers]
+        unclear = [each for each in sellers if each in unsold or (labelled and len(each.offers) != 1)]
+        proposal.warnings += [skipped(resource, each) for each in unclear if each.onboarded and each not in sorted_out]
+        proposal.warnings += misfits(resource, users, sellers)
+        if labelled:
+            proposal.warnings += _unsold(resource, [each for each in sellers if each not in unsold], users)
+
+    proposal.classes = list(_named_classes(wanted, {item["metadata"]["name"] for item in classes}))
     proposal.nodes = [
-        _labelled_node(node, labels[name])
-        for name, node in sorted(by_name.items())
-        if labels[name] != (node["metadata"].get("labels") or {})
+        _labelled_node(node, survey.labels[name])
+        for name, node in sorted(survey.nodes.items())
+        if survey.labels[name] != (node["metadata"].get("labels") or {})
     ]
     return proposal
 
 
-def _units(node: Json, resource_name: str) -> int:
-    from kubernetes.utils import parse_quantity
-
-    return int(parse_quantity(node.get("status", {}).get("allocatable", {}).get(resource_name, 0)))
-
-
-def _survey(gpu_nodes: Sequence[Json], nodes: dict[str, Json]) -> dict[str, dict[str, set[Offer]]]:
-    """Offers by resource name and Node."""
-    survey: dict[str, dict[str, set[Offer]]] = defaultdict(dict)
-    for gpu_node in gpu_nodes:
-        name, status = gpu_node["metadata"]["name"], gpu_node.get("status") or {}
-        if name in nodes:
-            for resource_name in status.get("resourceNames") or []:
-                survey[resource_name][name] = offers_of(status, resource_name, _units(nodes[name], resource_name))
-    return survey
+def _label(key: str, sellers: Sequence[Seller]) -> None:
+    for seller in sellers:
+        if len(seller.offers) == 1:
+            seller.labels[key] = min(seller.offers).label
 
 
-def _skipped(name: str, resource_name: str, offers: set[Offer]) -> str:
-    if not offers:
-        return (
-            f"Skipped {name}: its GPUNode does not tell which cards {resource_name} stands for. "
-            "Check its device plugin, or list a class in catalog_classes."
-        )
-    return (
-        f"Skipped {name}: it mixes {_titles(offers)} under {resource_name}, and kubelet could hand out either. "
-        "Give each its own resource name in the device plugin."
-    )
+def _completed(item: Json, sellers: Sequence[Seller], proposal: Proposal) -> Json:
+    """The class with the hardware that its nodes agree on, if it has none yet."""
+    if item["spec"].get("hardware") or item["metadata"].get("deletionTimestamp"):
+        return item
+    hardware = agreed([each.reported for each in sellers if each.is_selected_by(item)])
+    if not hardware:
+        return item
+    proposal.hardware.append(hardware_patch(item, hardware))
+    return {**item, "spec": {**item["spec"], "hardware": hardware}}
 
 
-def _titles(offers: set[Offer]) -> str:
-    return " and ".join(f"{offer.title} ({offer.mode})" for offer in sorted(offers))
+def _unsold(resource: str, sellers: Sequence[Seller], classes: Sequence[Json]) -> list[str]:
+    left = [each for each in sellers if len(each.offers) == 1 and not any(map(each.is_selected_by, classes))]
+    return [
+        f"No class sells {offer.title}, and none is proposed because {resource} is already in use. "
+        f"List one in catalog_classes with node_selector {{{label_key(resource)}: {offer.label}}}."
+        for offer in sorted({min(each.offers) for each in left})
+    ]
 
 
-def _misfits(
-    resource_name: str,
-    hosts: dict[str, set[Offer]],
-    classes: Sequence[Json],
-    labels: dict[str, dict[str, str]],
-    labelled: bool,
-) -> list[str]:
-    """Existing classes are never changed, so say where the hosts have outgrown them."""
-    warnings = []
-    unsold = dict(hosts)
-    for item in classes:
-        selector = (item["spec"].get("nodeSelector") or {}).items()
-        served = {name: offers for name, offers in hosts.items() if selector <= labels[name].items()}
-        unsold = {name: offers for name, offers in unsold.items() if name not in served}
-        if len(kinds := set(chain.from_iterable(served.values()))) > 1:
-            warnings.append(
-                f"Class {item['metadata']['name']} sells {_titles(kinds)} as one. "
-                "List it in catalog_classes with a node_selector that picks one of them."
-            )
-    if labelled:
-        for offer in sorted({min(offers) for offers in unsold.values() if len(offers) == 1}):
-            warnings.append(
-                f"No class sells {offer.title}, and none is proposed because {resource_name} is already in use. "
-                f"List one in catalog_classes with node_selector {{{label_key(resource_name)}: {offer.label}}}."
-            )
-    return warnings
+def _entry(resource: str, sort: Sort, by_label: bool) -> Json:
+    """As if it were listed, but without a name."""
+    offer, taint = sort.offer, USUAL_TAINTS.get(sort.offer.vendor)
+    return {
+        "vendor": offer.vendor,
+        "model": offer.model,
+        "mode": offer.mode,
+        "profile": offer.profile or None,
+        "resource_name": resource,
+        "hardware": {**sort.hardware, "per_card": sort.hardware.get("perCard")},
+        "node_selector": {label_key(resource): offer.label} if by_label else None,
+        "tolerations": [{"key": taint, "operator": "Exists", "effect": "NoSchedule"}] if taint else None,
+    }
 
 
-def _named_classes(wanted: list[tuple[str, Offer, dict[str, str]]], taken: set[str]) -> list[Json]:
-    classes = []
-    titles = Counter(slug(offer.title) for _, offer, _ in wanted)
-    for resource_name, offer, selector in wanted:
-        plain = [slug(offer.title)] if titles[slug(offer.title)] == 1 else []
-        numbered = (slug(offer.title, offer.mode, str(number)) for number in count(2))
-        name = next(name for name in chain(plain, [slug(offer.title, offer.mode)], numbered) if name not in taken)
+def _named_classes(wanted: list[tuple[str, Json]], taken: set[str]) -> Iterator[Json]:
+    titles = Counter(slug(title) for title, _ in wanted)
+    for title, entry in wanted:
+        plain = [slug(title)] if titles[slug(title)] == 1 else []
+        numbered = (slug(title, entry["mode"], str(number)) for number in count(2))
+        name = next(name for name in chain(plain, [slug(title, entry["mode"])], numbered) if name not in taken)
         taken = taken | {name}
-        taint = USUAL_TAINTS.get(offer.vendor)
-        entry = {
-            "name": name,
-            "vendor": offer.vendor,
-            "model": offer.model,
-            "mode": offer.mode,
-            "profile": offer.profile or None,
-            "display_name": offer.title,
-            "resource_name": resource_name,
-            "node_selector": selector or None,
-            "tolerations": [{"key": taint, "operator": "Exists", "effect": "NoSchedule"}] if taint else None,
-        }
-        classes.append(gpu_class(entry))
-    return classes
+        yield gpu_class({**entry, "name": name, "display_name": title})
 
 
 def _labelled_node(node: Json, labels: dict[str, str]) -> Json:

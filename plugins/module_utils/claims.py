@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 
 from .applier import POLL_INTERVAL, Applier, Outcome
-from .catalog_classes import label_map
-from .gpuhold_host.api_client import GPU_API, ApiClient, ClusterError, Json, KindNotServedError, segment
+from .catalog_labels import check_spelling, label_map
+from .gpuhold_host.api_client import GPU_API, ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
 from .manifests import title
 
 HOLDING = ("Bound", "Attached")
@@ -24,7 +25,10 @@ def claim_identity(name: str, namespace: str) -> Json:
 def claim_order(identity: Json, class_name: str, count: int, node_selector: Json | None, queue: bool) -> Json:
     spec: Json = {"className": class_name.strip().lower(), "count": count}
     if node_selector:
-        spec["nodeSelector"] = label_map(node_selector)
+        try:
+            spec["nodeSelector"] = label_map(node_selector)
+        except ValueError as error:
+            raise ClusterError(f"node_selector {error}. Nothing was ordered.") from None
     annotations = {"annotations": {"gpu.cozystack.io/wait": "true"}} if queue else {}
     return {**identity, "metadata": {**identity["metadata"], **annotations}, "spec": spec}
 
@@ -62,6 +66,14 @@ class Claims:
                 f"{_described(claim['spec'])}. Order another claim, or first give this one back with state=absent."
             )
         return self._applier.apply(claim)
+
+    def check_selector(self, node_selector: Json | None) -> None:
+        try:
+            # Few tenants may list Nodes. Their order is refused all the same if it fits no node.
+            with suppress(ApiError):
+                check_spelling(node_selector, self._client.items("/api/v1/nodes", metadata_only=True))
+        except ValueError as error:
+            raise ClusterError(f"node_selector {error}. Nothing was ordered.") from None
 
     def give_back(self, identity: Json) -> Outcome:
         return self._applier.delete(identity)

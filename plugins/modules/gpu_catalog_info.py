@@ -8,7 +8,7 @@ short_description: Work out the GPUClasses and GPUBudgets to publish
 version_added: 0.1.0
 description:
   - Returns definitions for M(gpuhold.k8s.k8s_apply), from the given entries and from what the GPUNodes offer.
-  - Nothing is proposed for a resource name that a class already uses.
+  - Under a resource name that classes already use, only cards that their hardware rules out get a proposal.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
 attributes:
@@ -17,9 +17,15 @@ attributes:
     support: full
 options:
   propose:
-    description: Propose classes from the GPUNodes. Without this and O(budgets), no cluster is needed.
+    description: Propose classes from the GPUNodes. Without this, O(compare) and O(budgets), no cluster is needed.
     type: bool
     default: true
+  compare:
+    description:
+      - Compare O(classes) with the published classes and the Nodes, fail if one would overlap another, and work out
+        RV(hardware). O(propose) implies it.
+    type: bool
+    default: false
   classes:
     description: Classes to publish as they are.
     type: list
@@ -37,6 +43,16 @@ options:
       profile: {description: The vGPU type. Only for mode V(vgpu)., type: str}
       display_name: {description: The name shown to tenants., type: str}
       memory: {description: One unit's memory as a quantity., type: str}
+      hardware:
+        description:
+          - What one unit must be, as in the GPUNodes' C(status.offers). Fields that are left out are not compared.
+          - If unset, a published class keeps the hardware that it has. V({}) removes it.
+        type: dict
+        suboptions:
+          model: {description: An offer's model or one of its aliases., type: str}
+          unit: {description: "V(card), V(vgpu), V(mig), V(partition) or V(slice).", type: str}
+          per_card: {description: How many units one card gives., type: int, aliases: [perCard]}
+          memory: {description: One unit's memory as a quantity., type: str}
       max_count: {description: The most units that one claim may take., type: int}
       on_cordon: {description: V(Move) or V(Stay)., type: str}
       placement: {description: V(Pack) or V(Spread)., type: str}
@@ -56,6 +72,7 @@ options:
         description:
           - The namespaces by label, instead of O(budgets[].namespaces). V({}) selects all.
           - A map of labels, or a label selector with C(matchLabels) and C(matchExpressions).
+          - In a map, a list of values selects any of them.
         type: dict
 """
 
@@ -81,13 +98,21 @@ nodes:
   returned: success
   type: list
   elements: dict
+hardware:
+  description:
+    - Partial definitions that add hardware to unlisted classes, or bring what was added in line with an entry.
+    - Apply them before RV(classes), with the field manager V(gpuhold-catalog-hardware) and forcing conflicts.
+  returned: success
+  type: list
+  elements: dict
 """
 
 from collections import Counter
 from typing import Any
 
-from ..module_utils.catalog_budgets import gpu_budget, unknown_classes
-from ..module_utils.catalog_classes import gpu_class
+from ..module_utils.catalog_budgets import gpu_budget, unknown_classes, unused_selectors
+from ..module_utils.catalog_classes import gpu_class, take_over_hardware
+from ..module_utils.catalog_labels import check_spelling
 from ..module_utils.catalog_proposal import Proposal, propose
 from ..module_utils.cluster_module import cluster_module
 from ..module_utils.gpuhold_host.api_client import GPU_API, ApiClient, ClusterError, Json, KindNotServedError
@@ -95,6 +120,7 @@ from ..module_utils.manifests import DefinitionError
 
 ARGUMENTS: dict[str, Any] = {
     "propose": {"type": "bool", "default": True},
+    "compare": {"type": "bool", "default": False},
     "classes": {
         "type": "list",
         "elements": "dict",
@@ -108,6 +134,15 @@ ARGUMENTS: dict[str, Any] = {
             "profile": {"type": "str"},
             "display_name": {"type": "str"},
             "memory": {"type": "str"},
+            "hardware": {
+                "type": "dict",
+                "options": {
+                    "model": {"type": "str"},
+                    "unit": {"type": "str"},
+                    "per_card": {"type": "int", "aliases": ["perCard"]},
+                    "memory": {"type": "str"},
+                },
+            },
             "max_count": {"type": "int"},
             "on_cordon": {"type": "str"},
             "placement": {"type": "str"},
@@ -130,11 +165,33 @@ ARGUMENTS: dict[str, Any] = {
 }
 
 
-def propose_from_cluster(client: ApiClient, listed: list[Json]) -> Proposal:
-    classes = {item["metadata"]["name"]: item for item in [*client.items(f"{GPU_API}/gpuclasses"), *listed]}
-    gpu_nodes = list(client.items(f"{GPU_API}/gpunodes"))
-    proposal = propose(gpu_nodes, list(client.items("/api/v1/nodes")), list(classes.values()))
-    if not (classes or proposal.classes or proposal.warnings):
+def check_names(noun: str, items: list[Json]) -> None:
+    for name, times in Counter(item["metadata"]["name"] for item in items).items():
+        if times > 1:
+            raise DefinitionError(f"The {noun} {name} is listed {times} times. Give each {noun} its own name.")
+
+
+def check_selectors(noun: str, entries: list[Json], option: str, labelled: list[Json]) -> None:
+    for entry in entries:
+        try:
+            check_spelling(entry[option], labelled)
+        except ValueError as error:
+            raise DefinitionError(f"The {noun} {entry['name']} {error}. Nothing was changed.") from None
+
+
+def compare_with_cluster(client: ApiClient, entries: list[Json], listed: list[Json], new_classes: bool) -> Proposal:
+    classes = {item["metadata"]["name"]: item for item in client.items(f"{GPU_API}/gpuclasses")}
+    gpu_nodes, nodes = list(client.items(f"{GPU_API}/gpunodes")), list(client.items("/api/v1/nodes"))
+    check_selectors("class", entries, "node_selector", nodes)
+    names, handovers = [item["metadata"]["name"] for item in listed], []
+    for name, entry, item in zip(names, entries, listed):
+        if name in classes:
+            handovers += take_over_hardware(entry, item, classes[name])
+        classes[name] = item
+    claims = client.items(f"{GPU_API}/gpuclaims")
+    proposal = propose(gpu_nodes, nodes, list(classes.values()), names, claims, new_classes)
+    proposal.hardware += handovers
+    if new_classes and not (classes or proposal.classes or proposal.warnings):
         proposal.warnings.append(
             "The catalog is empty: no GPUNode reports a GPU that a device plugin offers. "
             "Install the vendor's device plugin, then run gpuhold.k8s.site again."
@@ -142,30 +199,37 @@ def propose_from_cluster(client: ApiClient, listed: list[Json]) -> Proposal:
     return proposal
 
 
+def budget_warnings(client: ApiClient, entries: list[Json], budgets: list[Json], classes: list[Json]) -> list[str]:
+    published = list(client.items(f"{GPU_API}/gpuclasses", metadata_only=True))
+    namespaces = list(client.items("/api/v1/namespaces", metadata_only=True))
+    check_selectors("budget", entries, "namespace_selector", namespaces)
+    return unknown_classes(budgets, published + classes) + unused_selectors(budgets, namespaces)
+
+
 def main() -> None:
     module, client = cluster_module(ARGUMENTS)
-    listed = [gpu_class(entry) for entry in module.params["classes"]]
+    params, proposal = module.params, Proposal()
     try:
-        budgets = [gpu_budget(entry) for entry in module.params["budgets"]]
-    except DefinitionError as error:
-        module.fail_json(msg=str(error))
-    for noun, items in ("class", listed), ("budget", budgets):
-        for name, times in Counter(item["metadata"]["name"] for item in items).items():
-            if times > 1:
-                module.fail_json(msg=f"The {noun} {name} is listed {times} times. Give each {noun} its own name.")
-    proposal = Proposal()
-    try:
-        if module.params["propose"]:
-            proposal = propose_from_cluster(client, listed)
+        listed = [gpu_class(entry) for entry in params["classes"]]
+        budgets = [gpu_budget(entry) for entry in params["budgets"]]
+        check_names("class", listed)
+        check_names("budget", budgets)
+        if params["propose"] or params["compare"]:
+            proposal = compare_with_cluster(client, params["classes"], listed, params["propose"])
         if budgets:
-            published = client.items(f"{GPU_API}/gpuclasses", metadata_only=True)
-            proposal.warnings += unknown_classes(budgets, [*published, *listed, *proposal.classes])
-    except ClusterError as error:
+            proposal.warnings += budget_warnings(client, params["budgets"], budgets, listed + proposal.classes)
+    except (ClusterError, DefinitionError) as error:
         if not (module.check_mode and isinstance(error, KindNotServedError)):
             module.fail_json(msg=str(error))
     for warning in proposal.warnings:
         module.warn(warning)
-    module.exit_json(changed=False, classes=listed + proposal.classes, budgets=budgets, nodes=proposal.nodes)
+    module.exit_json(
+        changed=False,
+        classes=listed + proposal.classes,
+        budgets=budgets,
+        nodes=proposal.nodes,
+        hardware=proposal.hardware,
+    )
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ options:
     type: int
     default: 1
   node_selector:
-    description: Node labels that narrow the class's nodes.
+    description: Node labels that narrow the class's nodes. Quote values that look like numbers, such as V('12.10').
     type: dict
   queue:
     description: When capacity or budget is short, or the class is missing, queue the order instead of failing.
@@ -146,6 +146,7 @@ def main() -> None:
             order = claim_order(
                 identity, params["class_name"] or "", params["count"], params["node_selector"], params["queue"]
             )
+            claims.check_selector(params["node_selector"])
             outcome, wait = claims.order(order), claims.wait_until_held
         else:
             outcome, wait = claims.give_back(identity), claims.wait_until_gone

@@ -4,7 +4,8 @@ argument_specs:
     short_description: Publish GPUClasses and GPUBudgets
     description:
       - Publishes the listed classes, or proposes classes from the GPUNodes.
-      - Publishes the listed budgets. It never deletes a class or a budget.
+      - Adds C(hardware) to each unlisted class whose Nodes all report the same.
+      - Publishes the listed budgets, before any class. It never deletes a class or a budget.
       - Runs once, on the control node, whichever hosts the play has.
     options:
       catalog_kubeconfig:
@@ -24,5 +25,5 @@ argument_specs:
         elements: dict
         default: []
       catalog_propose:
-        description: Propose classes for resource names that no class uses. By default, only when none is listed.
+        description: Propose classes for GPUs that no class sells. By default, only when none is listed.
         type: bool

@@ -4,12 +4,28 @@
     classes: "{{ catalog_classes }}"
     budgets: "{{ catalog_budgets }}"
     propose: "{{ catalog_propose }}"
+    compare: true
   register: catalog_plan
 
-# Budgets go first, so that a new class is never on offer without its cap.
-- name: Publish the budgets, the Node labels and the classes
+# A task of their own, so that a refused budget ends the run before anything goes on sale without its cap.
+- name: Publish the budgets
   gpuhold.k8s.k8s_apply:
-    definition: "{{ catalog_plan.budgets + catalog_plan.nodes + catalog_plan.classes }}"
+    definition: "{{ catalog_plan.budgets }}"
     field_manager: gpuhold-catalog
     force_conflicts: true
-  when: (catalog_plan.budgets + catalog_plan.nodes + catalog_plan.classes) | length > 0
+  when: catalog_plan.budgets | length > 0
+
+# Before the classes, since a new class may rely on it to keep the old ones off its nodes.
+- name: Add hardware to published classes
+  gpuhold.k8s.k8s_apply:
+    definition: "{{ catalog_plan.hardware }}"
+    field_manager: gpuhold-catalog-hardware
+    force_conflicts: true
+  when: catalog_plan.hardware | length > 0
+
+- name: Publish the Node labels and the classes
+  gpuhold.k8s.k8s_apply:
+    definition: "{{ catalog_plan.nodes + catalog_plan.classes }}"
+    field_manager: gpuhold-catalog
+    force_conflicts: true
+  when: (catalog_plan.nodes + catalog_plan.classes) | length > 0
