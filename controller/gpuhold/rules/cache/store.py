@@ -10,6 +10,7 @@ from gpuhold.api.claims import Claim, ClaimStatus
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer
+from gpuhold.rules.cache.budget_index import BudgetIndex
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
@@ -50,6 +51,7 @@ class Store:
 
         self.claims_on_node: Index[str, str] = Index()
         self.claims_in_namespace: Index[str, str] = Index()
+        self.budget_index = BudgetIndex()
         # By consumer UID: the claims attached to it or made for it, its pods, and itself.
         self.claims_of_consumer: Index[str, str] = Index()
         self.pods_of_consumer: Index[str, str] = Index()

@@ -9,6 +9,7 @@ from gpuhold.rules.cache.reactions.update import Update, either
 
 def namespace_changed(update: Update, old: Namespace | None, new: Namespace | None) -> None:
     name = either(old, new).name
+    update.store.budget_index.replace_namespace(old, new)
     _update_scopes(update, name)
     update.changes.revisit_claims(update.store.claims_in_namespace[name])
 
@@ -18,18 +19,20 @@ def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> No
     update.changes.report(kinds.BUDGET, name)
     if old and new and (old.selector, old.limits) == (new.selector, new.limits):
         return
-    scope = Scope(BUDGET_SCOPE, name)
-    for namespace in update.view.namespaces.values():
-        if scope in update.view.ledger.scopes(namespace.name) or (new and new.selector.admits(namespace.labels)):
-            _update_scopes(update, namespace.name)
-            _revisit_orders(update, namespace.name)
+    index = update.store.budget_index
+    index.replace_budget(name, new)
+    affected = dict.fromkeys(index.namespaces_in_scope[Scope(BUDGET_SCOPE, name)])
+    if new:
+        namespaces = update.view.namespaces
+        affected |= {each: None for each in index.namespaces_for(new) if new.selector.admits(namespaces[each].labels)}
+    for namespace in affected:
+        _update_scopes(update, namespace)
+        _revisit_orders(update, namespace)
 
 
 def tenant_changed(update: Update, old: Tenant | None, new: Tenant | None) -> None:
-    scope = Scope(TENANT_SCOPE, either(old, new).own_namespace)
-    for namespace in update.view.namespaces:
-        if scope in update.view.ledger.scopes(namespace):
-            _revisit_orders(update, namespace)
+    for namespace in update.store.budget_index.namespaces_in_scope[Scope(TENANT_SCOPE, either(old, new).own_namespace)]:
+        _revisit_orders(update, namespace)
 
 
 def _revisit_orders(update: Update, namespace: str) -> None:
@@ -38,9 +41,16 @@ def _revisit_orders(update: Update, namespace: str) -> None:
 
 
 def _update_scopes(update: Update, name: str) -> None:
+    view, index = update.view, update.store.budget_index
     scopes: list[Scope] = []
-    if namespace := update.view.namespaces.get(name):
-        budgets = sorted(each.name for each in update.view.budgets.values() if each.selector.admits(namespace.labels))
-        scopes += (Scope(BUDGET_SCOPE, budget) for budget in budgets)
+    if namespace := view.namespaces.get(name):
+        budgets = (
+            each for each in index.budgets_for(namespace) if view.budgets[each].selector.admits(namespace.labels)
+        )
+        scopes += (Scope(BUDGET_SCOPE, budget) for budget in sorted(budgets))
         scopes += (Scope(TENANT_SCOPE, tenant) for tenant in tenant_chain(name))
+    for scope in view.ledger.scopes(name):
+        index.namespaces_in_scope.discard(scope, name)
+    for scope in scopes:
+        index.namespaces_in_scope.add(scope, name)
     update.store.ledger.set_scopes(name, tuple(scopes))
