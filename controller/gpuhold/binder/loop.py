@@ -1,8 +1,9 @@
 """The leader's loop: watch events update the cache, the planner turns them into writes, the writer sends them."""
 
 import asyncio
-import logging
+from collections import deque
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import Any
 
 from gpuhold.api import kinds
@@ -10,11 +11,11 @@ from gpuhold.binder.events import send_event
 from gpuhold.binder.writer import Writer
 from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.client import Client
+from gpuhold.kube.time_slice import TimeSlice
+from gpuhold.rules.cache.errors import Activity
 from gpuhold.rules.config import Config
 from gpuhold.rules.engine.planner import Planner
 from gpuhold.rules.output.writes import Write
-
-log = logging.getLogger(__name__)
 
 # The API server gains nothing from more writes at once, and whatever is urgent would wait behind them.
 _CLAIM_WRITES = 16
@@ -22,12 +23,16 @@ _CLAIM_WRITES = 16
 # So for a while after such a write, orders and moves get fewer slots.
 _WRITES_BESIDE_PODS = 2
 _PODS_FIRST_SECONDS = 0.5
+# A set's writes beyond this many follow in as many slots of their own, which such sets take in turns. Otherwise a pod
+# with hundreds of claims would open as many connections at once, and leave no slot for anybody else.
+_WRITES_OF_A_SET = 8
 _REPORT_WRITES = 2
 _EVENT_WRITES = 2
 # Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
 # in which haste is no use, or one tenant's broken webhook, which must not stop the others.
 _MANY_TASKS = 256
 _CROWDED_PAUSE = 1.0
+_PAUSE_AFTER_ERROR = 0.1
 
 
 class Loop:
@@ -41,6 +46,8 @@ class Loop:
         self._writer = Writer(client, watcher, self.planner, may_write)
         self._tasks: set[asyncio.Task[None]] = set()
         self._claim_writes: set[object] = set()
+        self._further_writes: set[object] = set()
+        self._large_sets: deque[deque[Write]] = deque()
         self._report_writes: set[object] = set()
         self._event_writes: set[object] = set()
         self._pods_first: asyncio.TimerHandle | None = None
@@ -51,8 +58,9 @@ class Loop:
                 self._watcher.news.clear()
                 try:
                     more = self._dispatch()
-                except Exception:
-                    log.exception("a decision failed; the others go on")
+                except Exception as error:  # The planner contains those that it can blame on one object.
+                    self.planner.errors.add(Activity.DECISION, "", error)
+                    await asyncio.sleep(_PAUSE_AFTER_ERROR)
                     more = True
                 await (asyncio.sleep(0) if more else self._wait())
         finally:
@@ -64,22 +72,45 @@ class Loop:
     def _dispatch(self) -> bool:
         """Fill the free slots. Returns whether to come back without waiting for news."""
         planner, now = self.planner, self._watcher.clock()
-        planner.catch_up(now)
-        while self._has_claim_slot() and (writes := planner.next_writes(now)):
-            for write in writes:
-                if write.kind is kinds.POD or (write.booking and write.booking.attached_to):
-                    self._put_pods_first()
-                self._deliver(write, self._claim_writes)
-        planner.catch_up(now)
-        while len(self._report_writes) < _REPORT_WRITES and (report := planner.reports.next_write(now)):
-            self._deliver(report, self._report_writes)
+        self._send_claim_writes(now)
+        self._send_further_writes()
+        self._send_reports(now)
         event_slots = 1 if planner.has_work else _EVENT_WRITES
-        while planner.events.pending and len(self._event_writes) < event_slots:
-            token = object()
-            self._start(send_event(self._client, planner.events.pending.popleft(), now), token, self._event_writes)
-        return (planner.has_work and self._has_claim_slot()) or (
-            planner.reports.has_work and len(self._report_writes) < _REPORT_WRITES
+        while planner.events and len(self._event_writes) < event_slots:
+            self._start(send_event(self._client, planner.events.pop(), now), object(), self._event_writes)
+        return (
+            not planner.catch_up(now, TimeSlice().is_over)
+            or (planner.has_work and self._has_claim_slot())
+            or (planner.reports.has_work and len(self._report_writes) < _REPORT_WRITES)
         )
+
+    def _send_claim_writes(self, now: datetime) -> None:
+        planner, time_is_up = self.planner, TimeSlice().is_over
+        if not planner.catch_up(now, time_is_up):
+            return
+        while self._has_claim_slot() and (writes := planner.next_writes(now, time_is_up)):
+            if any(write.kind is kinds.POD or (write.booking and write.booking.attached_to) for write in writes):
+                self._put_pods_first()
+            for write in writes[:_WRITES_OF_A_SET]:
+                self._deliver(write, self._claim_writes)
+            if further := writes[_WRITES_OF_A_SET:]:
+                self._large_sets.append(deque(further))
+            if time_is_up():
+                break
+
+    def _send_further_writes(self) -> None:
+        while self._large_sets and len(self._further_writes) < _WRITES_OF_A_SET:
+            writes = self._large_sets.popleft()
+            self._deliver(writes.popleft(), self._further_writes)
+            if writes:
+                self._large_sets.append(writes)
+
+    def _send_reports(self, now: datetime) -> None:
+        """In a slice of their own, so that they get one however much there is to decide."""
+        planner, time_is_up = self.planner, TimeSlice().is_over
+        if planner.catch_up(now, time_is_up):
+            while len(self._report_writes) < _REPORT_WRITES and (report := planner.reports.next_write(now, time_is_up)):
+                self._deliver(report, self._report_writes)
 
     def _has_claim_slot(self) -> bool:
         yielding = self._pods_first and not self.planner.has_urgent_work
@@ -107,8 +138,8 @@ class Loop:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             self._vacate(token, slots)
-            if not task.cancelled() and (error := task.exception()):
-                log.error("a write crashed", exc_info=error)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self.planner.errors.add(Activity.WRITE, "", error)
 
         slots.add(token)
         task = asyncio.create_task(job)

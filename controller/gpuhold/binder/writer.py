@@ -9,6 +9,7 @@ from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
+from gpuhold.rules.cache.errors import Activity
 from gpuhold.rules.engine.planner import Planner
 from gpuhold.rules.output.writes import Outcome, Verb, Write
 
@@ -42,7 +43,9 @@ class Writer:
             try:
                 await self._send(write)
                 outcome = Outcome.APPLIED
-            except (KubeError, ValueError) as error:
+            except Exception as error:
+                if not isinstance(error, KubeError | ValueError):
+                    self._planner.errors.add(Activity.WRITE, write.ref.key, error)
                 outcome, complaint = _outcome_of(write, error), str(error)
                 # No newer version would end the tries of a create, and one that lands late takes no units.
                 if outcome is Outcome.REFUSED and may_have_landed and write.verb is not Verb.CREATE:

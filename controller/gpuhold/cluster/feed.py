@@ -41,6 +41,8 @@ class Feed:
         for key in self._table.keys() - self._listed.keys():
             self._cache.drop(ObjectRef(self.source.kind, key), now)
         for key, found in self._listed.items():
+            if self._table.get(key) is found:
+                continue
             # Versions go down when etcd is restored. Only a reply that came meanwhile beats the list.
             untouched = self._cache.view.version(found.ref) == self._before_list.get(key)
             self._cache.put(found, now, even_if_older=untouched)

@@ -1,6 +1,6 @@
 """Takes in watch events and bookings, keeps the store up to date, and notes what each can affect."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,6 +11,7 @@ from gpuhold.api.claims import Claim, ClaimStatus, usage_record_name
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object, ObjectRef, whole_seconds
 from gpuhold.rules.cache.changes import Changes
+from gpuhold.rules.cache.errors import Activity, Errors
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
@@ -26,6 +27,7 @@ class Cache:
         self._health: NodeHealth | None = None
         self.view = View(self._store)
         self.changes = Changes()
+        self.errors = Errors()
 
     # What the watches tell it.
 
@@ -82,6 +84,18 @@ class Cache:
         changes.report(kinds.WORKLOAD, *(each.claim_key for each in view.workloads.values()))
         Update(self._store, view, changes, now).resource_names_changed()
 
+    def look_again(self, now: datetime) -> Iterator[None]:
+        """After an error, which may have cut a reaction short. Yields after each node."""
+        for node in list(self.view.nodes):
+            try:
+                Update(self._store, self.view, self.changes, now).update_classes_on(node)
+            except Exception as error:
+                self.errors.add(Activity.REACTION, node, error)
+            self._follow_ledger()
+            yield
+        self.changes.report(kinds.USAGE_RECORD, *self.view.vanished_holds)
+        self.revisit_everything(now)
+
     def book(self, claim_key: str, booking: ClaimStatus | None) -> None:
         """Count the status that a write in flight would give the claim, or with None stop counting it."""
         store, claim = self._store, self.view.claims.get(claim_key)
@@ -111,58 +125,76 @@ class Cache:
     def review_again(self, node: str) -> None:
         self.changes.review_node(node)
 
-    def review(self, changes: Changes, now: datetime) -> dict[str, datetime]:
+    def review(self, changes: Changes, now: datetime) -> Iterator[tuple[str, datetime | None]]:
         """Work out what only the leader needs, and add what follows from it to these changes.
 
-        Returns the nodes that are in a grace period, each with the time of its next review.
+        Yields each node once it is reviewed. One that is in a grace period comes with the time of its next review.
         """
         assert self._health, "begin_term comes first"
         for claim in changes.vanished:
-            self._remember_vanished(claim, changes, now)
+            try:
+                self._remember_vanished(claim, changes, now)
+            except Exception as error:
+                self.errors.add(Activity.REVIEW, claim.key, error)
         for node in changes.accepted_losses:
             self._health.accept_loss(node)
             self._report_loss(node, changes)
-        next_reviews = {}
-        for node in changes.nodes:
-            expected = dict(self.view.expected_units.get(node, {}))
-            review = self._health.review(node, now)
-            if expected != self.view.expected_units.get(node, {}):
-                self._report_loss(node, changes)
-            if review.next_review:
-                next_reviews[node] = review.next_review
-            changes.revisit_claims(review.changed_claims)
-            changes.revisit_claims(claim.key for claim in self.view.claims_on(node) if self._waits_on_own_node(claim))
         for scope in sorted(changes.scopes):
             if scope.source == BUDGET_SCOPE:
                 changes.report(kinds.BUDGET, scope.name)
-        return next_reviews
+        for node in changes.nodes:
+            next_review = None
+            try:
+                next_review = self._review_node(self._health, node, changes, now)
+            except Exception as error:
+                self.errors.add(Activity.REVIEW, node, error)
+            yield node, next_review
+
+    def _review_node(self, health: NodeHealth, node: str, changes: Changes, now: datetime) -> datetime | None:
+        expected = dict(self.view.expected_units.get(node, {}))
+        review = health.review(node, now)
+        if expected != self.view.expected_units.get(node, {}):
+            self._report_loss(node, changes)
+        changes.revisit_claims(review.changed_claims)
+        changes.revisit_claims(claim.key for claim in self.view.claims_on(node) if self._waits_on_own_node(claim))
+        return review.next_review
 
     def _react(self, ref: ObjectRef, old: Object | None, new: Object | None, now: datetime) -> None:
         self.changes.versions[ref] = None
-        REACTIONS[ref.kind].run(Update(self._store, self.view, self.changes, now), old, new)
+        try:
+            REACTIONS[ref.kind].run(Update(self._store, self.view, self.changes, now), old, new)
+        except Exception as error:
+            self.errors.add(Activity.REACTION, ref.key, error)
         self._follow_ledger()
 
     def _follow_ledger(self) -> None:
         """Bring the classes' free units up to date with what has changed in the ledger."""
-        store, changes, ledger = self._store, self.changes, self._store.ledger
+        changes, ledger = self.changes, self._store.ledger
         for node in ledger.touched_nodes:
             changes.review_node(node)
-            for class_name, resource in store.serving.by_node.get(node, {}).items():
-                free = self.view.room(node, resource) - self.view.renamed_units(node, resource)
-                change = store.free_units[class_name].set(node, max(free, 0))
-                if change:
-                    changes.report(kinds.CLASS, class_name)
-                if change > 0:
-                    changes.room.add(class_name, node)
-            report = self.view.gpu_nodes.get(node)
-            if report and report.stored_cards != report.cards:
-                changes.report(kinds.GPU_NODE, node)  # A former name may be unused by now.
+            try:
+                self._count_free_units(node)
+            except Exception as error:
+                self.errors.add(Activity.REACTION, node, error)
         if ledger.emptied_resources:
             changes.report(kinds.CLASS, *(name for name, each in self.view.classes.items() if each.former_resources))
             ledger.emptied_resources.clear()
         changes.scopes |= ledger.touched_scopes
         ledger.touched_nodes.clear()
         ledger.touched_scopes.clear()
+
+    def _count_free_units(self, node: str) -> None:
+        store, changes = self._store, self.changes
+        for class_name, resource in store.serving.by_node.get(node, {}).items():
+            free = self.view.room(node, resource) - self.view.renamed_units(node, resource)
+            change = store.free_units[class_name].set(node, max(free, 0))
+            if change:
+                changes.report(kinds.CLASS, class_name)
+            if change > 0:
+                changes.room.add(class_name, node)
+        report = self.view.gpu_nodes.get(node)
+        if report and report.stored_cards != report.cards:
+            changes.report(kinds.GPU_NODE, node)  # A former name may be unused by now.
 
     def _revisit_all_claims(self) -> None:
         self.changes.revisit_claims(self.view.claims)

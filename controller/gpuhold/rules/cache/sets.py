@@ -1,5 +1,6 @@
 """Claims that one VM or consumer names belong on one node. Sets that share a claim are one set."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gpuhold.api import kinds
@@ -18,7 +19,8 @@ class ClaimSet(NamedTuple):
     refs: tuple[ObjectRef, ...]
 
 
-def find_set(view: View, start: ObjectRef) -> ClaimSet:
+def find_set(view: View, start: ObjectRef, namers: Callable[[str], Iterable[ObjectRef]] | None = None) -> ClaimSet:
+    """`namers` takes a claim's key, and narrows down which of the consumers and VMs that name it are followed."""
     refs = [start]
     seen = {start}
     claims: list[Claim] = []
@@ -26,7 +28,7 @@ def find_set(view: View, start: ObjectRef) -> ClaimSet:
     for ref in refs:
         found = view.get(ref)
         if ref.kind is kinds.CLAIM:
-            neighbours = list(view.named_by[ref.key])
+            neighbours = list(namers(ref.key) if namers else view.named_by[ref.key])
             if found:
                 claims.append(found)
         else:
@@ -45,4 +47,4 @@ def writable_objects(view: View, claim_set: ClaimSet) -> list[ObjectRef]:
     uids = [consumer.uid for consumer in claim_set.consumers]
     for claim in claim_set.claims:
         uids += (claim.consumer_uid, claim.origin.uid if claim.origin else "")
-    return [*claim_set.refs, *(pod.ref for uid in uids if uid for pod in view.pods_of(uid))]
+    return [*claim_set.refs, *(pod.ref for uid in dict.fromkeys(uids) if uid for pod in view.pods_of(uid))]

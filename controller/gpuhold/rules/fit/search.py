@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gpuhold.rules.fit.demand import Demand
+from gpuhold.rules.fit.label_needs import label_needs
 from gpuhold.rules.fit.node_filters import fits
 from gpuhold.rules.fit.trial import Trial
 
@@ -29,4 +30,7 @@ def find_node(trial: Trial, demand: Demand) -> str | None:
         return None
     needed = sum(claim.units for claim in demand.claims if claim.class_name == class_name)
     candidates = trial.nodes_with(class_name, needed, emptiest_first=spread)
+    if needs := label_needs(demand):
+        nodes = trial.view.nodes
+        candidates = (name for name in candidates if needs.admits(nodes[name]))
     return next((node for node in candidates if fits(trial, demand, node)), None)

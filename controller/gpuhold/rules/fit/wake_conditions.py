@@ -7,6 +7,7 @@ from gpuhold.rules.cache.changes import Changes, Topic
 from gpuhold.rules.cache.ledger import Scope, Use
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import Demand
+from gpuhold.rules.fit.label_needs import LabelNeeds, label_needs
 from gpuhold.rules.fit.node_filters import fits
 from gpuhold.rules.fit.search import find_node
 from gpuhold.rules.fit.trial import Trial
@@ -16,6 +17,10 @@ class WakeCondition(Hashable, Protocol):
     @property
     def topics(self) -> Collection[Topic]:
         """It is tested only after changes to these."""
+
+    @property
+    def label_needs(self) -> LabelNeeds | None:
+        """If it has any, it is tested only after changes on a node that they admit."""
 
     def is_met(self, view: View) -> bool: ...
 
@@ -31,6 +36,10 @@ class NodeFits(NamedTuple):
     @property
     def topics(self) -> list[str]:
         return sorted({claim.class_name for claim in self.demand.claims})
+
+    @property
+    def label_needs(self) -> LabelNeeds | None:
+        return label_needs(self.demand)
 
     def is_met(self, view: View) -> bool:
         return find_node(Trial(view), self.demand) is not None
@@ -50,6 +59,10 @@ class UseFalls(NamedTuple):
     @property
     def topics(self) -> tuple[Scope]:
         return (self.scope,)
+
+    @property
+    def label_needs(self) -> None:
+        return None
 
     def is_met(self, view: View) -> bool:
         return sum(view.ledger.used(self.scope, use) for use in self.uses) <= self.ceiling

@@ -47,19 +47,22 @@ def hold(context: Context, claim: Claim, status: ClaimStatus, summary: str) -> W
 
 
 def place(context: Context, claims: Sequence[Claim], node: str, key: QueueKey, attach: Consumer | None = None) -> Plan:
-    """Bring all the claims to the node, and attach the first of `attach`'s claims that is not attached yet.
+    """Bring all the claims to the node, and attach those of `attach`.
 
-    Claims are attached one at a time, in name order, so that two consumers cannot each get a part of the other's.
+    Its first claim by name is attached alone. The others follow together, so that two consumers which name the same
+    claims cannot each get a part of them, and many claims take no more decisions than two.
     """
-    unattached = {claim.key for claim in claims if not claim.consumer_uid}
-    to_attach = min(unattached.intersection(attach.claim_keys()), default=None) if attach else None
+    named = set(attach.claim_keys()) if attach else set()
+    to_attach = {claim.key for claim in claims if claim.key in named and not claim.consumer_uid}
+    if named and to_attach == named:
+        to_attach = {min(named)}
     writes = []
     for claim in claims:
         status, summary = claim.status, "attached"
         if not (claim.holds and claim.node == node):
             status = claim_status.placed(status, node, context.view.classes[claim.class_name].resource, context.now)
             summary = "moved" if claim.holds else "bound"
-        if attach and claim.key == to_attach:
+        if attach and claim.key in to_attach:
             status = claim_status.attached(status, attach)
         if status is not claim.status:
             writes.append(hold(context, claim, status, summary))

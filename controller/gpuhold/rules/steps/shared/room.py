@@ -23,6 +23,10 @@ class TaintsChange(NamedTuple):
     def topics(self) -> tuple[str]:
         return (self.class_name,)
 
+    @property
+    def label_needs(self) -> None:
+        return None
+
     def is_met(self, view: View) -> bool:
         return view.closing_taints(self.class_name) != self.taints
 
