@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 
 from gpuhold.admission.server import webhooks
 from gpuhold.admission.tls import CertificateKeeper
+from gpuhold.binder.errors import log_and_count
 from gpuhold.binder.leadership import take_part
 from gpuhold.binder.options import Options, parse_options
 from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
@@ -58,6 +59,7 @@ async def _run(options: Options) -> None:
         watched = sources(options.namespace)
         await check_access(client, watched)
         watcher = Watcher(client, watched)
+        watcher.cache.errors.handler = log_and_count
         keeper = CertificateKeeper(client, options.namespace)
         webhook_address = options.webhook_bind_address
         admission = webhooks(watcher.cache.view, options.config, watcher.ready.is_set)
