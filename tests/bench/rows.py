@@ -8,7 +8,7 @@ from functools import cache
 from statistics import median
 from typing import NamedTuple
 
-from bench import latency
+from bench import fairness, latency
 from bench.idling import idle_percent
 from bench.installation import Installation, Size
 from bench.meters import cpu_seconds, peak_mib, percentile, wait_quiet
@@ -141,5 +141,6 @@ def _spread(waits: Sequence[float]) -> str:
     )
 
 
+_FAIRNESS = (fairness.claims, fairness.queue, fairness.budgets, fairness.stuck)
 # Those that leave the API server with a large heap come last.
-ROWS = {row.__name__: row for row in (throughput, gated, small, pods, large)}
+ROWS = {row.__name__: row for row in (throughput, gated, *_FAIRNESS, small, pods, large)}

@@ -19,10 +19,12 @@ from lab.waiting import wait_for
 
 _FOLDERS = {
     "Node": "minions",
+    "Namespace": "namespaces",
     "Pod": "pods",
     "Event": "events",
     "ResourceClaim": "resourceclaims",
     "GPUClaim": "gpu.cozystack.io/gpuclaims",
+    "GPUBudget": "gpu.cozystack.io/gpubudgets",
     "GPUNode": "gpu.cozystack.io/gpunodes",
 }
 _PUTS_PER_TRANSACTION = 100
@@ -53,6 +55,16 @@ def wipe(plane: ControlPlane, *kinds: str) -> None:
         )
         path = plane.api.path(kind, namespace="")
         wait_for(lambda path=path: not plane.api.request("GET", path, limit="1")["items"], f"the last {kind} to go")
+
+
+def remove(plane: ControlPlane, kind: str, prefix: str) -> None:
+    """Of a kind without namespaces, the objects whose names begin like this."""
+    first = f"/registry/{_FOLDERS[kind]}/{prefix}".encode()
+    _etcd(plane, "deleterange", {"key": _base64(first), "range_end": _base64(first + b"\xff")})
+    wait_for(
+        lambda: not any(each["metadata"]["name"].startswith(prefix) for each in plane.api.list(kind)),
+        f"the last {kind} {prefix}* to go",
+    )
 
 
 def _is_cached(plane: ControlPlane, kind: str, found: Object) -> bool:
