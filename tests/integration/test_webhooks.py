@@ -1,6 +1,7 @@
 """The real API server calls the webhooks, over TLS that the binder keeps itself."""
 
 import json
+import re
 import ssl
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
@@ -115,6 +116,47 @@ def test_a_pod_gets_what_it_needs_and_keeps_its_annotation_as_typed(api, text):
     assert created["metadata"]["annotations"] == body["metadata"]["annotations"]
     api.wait_for("Pod", "typed", lambda found: "schedulingGates" not in found["spec"])
     api.delete("Pod", "typed")
+
+
+def test_a_large_pod_behind_a_proxy_loses_nothing_and_hears_that_its_spread_is_void(control_plane):
+    env = [{"name": f"V{number}", "value": "x"} for number in range(1000)]
+    containers = [{"name": "istio-proxy", "image": "proxy"}, {"name": "app", "image": "app", "env": env}]
+    spread = [{"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]
+    body = pod("large", **consumer(["spare"]), containers=containers, topologySpreadConstraints=spread)
+    created = control_plane.kubectl("create", "--dry-run=server", "-ojson", "-f-", stdin=json.dumps(body))
+    proxy, app = json.loads(created.stdout)["spec"]["containers"]
+    assert (proxy["resources"], app["resources"]["limits"], app["env"] == env) == ({}, {RESOURCE: "1"}, True)
+    assert "voids its DoNotSchedule topology spread" in created.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--server-side", "--force-conflicts"]], ids=["client-side", "server-side"])
+def test_a_pinned_pods_manifest_can_be_applied_again_but_not_with_other_affinity(api, control_plane, flags):
+    def apply(label, **metadata):
+        terms = [{"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]} for key in (label, "other")]
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+        body = pod("applied", **consumer(["spare"]), affinity=affinity, tolerations=[TOLERATION | {"key": "own"}])
+        body["metadata"]["labels"] |= metadata
+        return control_plane.kubectl("apply", *flags, "-f-", stdin=json.dumps(body))
+
+    assert apply("slow").returncode == 0
+    pinned = api.wait_for("Pod", "applied", lambda found: "schedulingGates" not in found["spec"])
+    assert [apply("slow").stderr, apply("slow", team="a").stderr] == ["", ""]
+    after = api.get("Pod", "applied")
+    assert (after["spec"], after["metadata"]["labels"]["team"]) == (pinned["spec"], "a")
+    assert "pod updates may not change" in apply("changed").stderr
+    api.delete("Pod", "applied")
+
+
+def test_a_copy_for_debugging_is_told_the_flags_with_which_it_works(api, control_plane):
+    api.create(pod("faulty", **consumer(["spare"])))
+    api.wait_for("Pod", "faulty", lambda found: "schedulingGates" not in found["spec"])
+    command = ("debug", "faulty", "--copy-to=copy", "--image=tools", "--profile=legacy")
+    flags = re.findall(r"--[a-z=-]+", control_plane.kubectl(*command).stderr.partition("denied request")[2])
+    assert flags == ["--profile=general", "--keep-labels", "--keep-annotations", "--replace"]
+    assert control_plane.kubectl(*command, *flags).returncode == 0
+    copy = api.wait_for("Pod", "copy", lambda found: "schedulingGates" not in found["spec"])
+    assert [each["resources"].get("limits") for each in copy["spec"]["containers"]] == [{RESOURCE: "1"}, None]
+    api.delete("Pod", "copy")
 
 
 def test_a_vmi_gets_its_gpus_and_its_launcher_the_claim(api, control_plane):

@@ -1,11 +1,9 @@
 """The claim webhook: refuse an order that cannot be met now, and add the finalizer."""
 
-from copy import deepcopy
-
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
+from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import names
 from gpuhold.api.claims import Claim, decode_claim
 from gpuhold.api.meta import object_key
@@ -27,20 +25,19 @@ def admit_claim(view: View, config: Config, request: Request) -> Admitted:
         return Admitted(request.object)
     title = f"claim {claim.name or request.object['metadata'].get('generateName', '')}"
     waits = _waits(request, title)
-    with_finalizer = _with_finalizer(request.object)
     existing = view.claims.get(claim.key)
     if existing and not existing.deleted:
         # "Already exists" is the answer to give, not that the claim's own units are taken.
-        return Admitted(with_finalizer, provisional=not waits)
+        return Admitted(_with_finalizer(request.object), provisional=not waits)
     refusal = order_refusal(view, claim) if config.enabled else DISABLED
     if not refusal:
         # Budgets find a namespace by its labels.
-        return Admitted(with_finalizer, provisional=claim.namespace not in view.namespaces)
+        return Admitted(_with_finalizer(request.object), provisional=claim.namespace not in view.namespaces)
     message = f"{title} ({refusal.reason.value}): {refusal.message}"
     if refusal.reason not in _QUEUED:
         raise DeniedError(message, provisional=True)
     if waits:
-        return Admitted(with_finalizer, (f"queued {message}",))
+        return Admitted(_with_finalizer(request.object), (f"queued {message}",))
     advice = f'To queue the order instead, annotate it with {names.WAIT_ANNOTATION}: "true"'
     raise DeniedError(f"{message}. {advice}", provisional=config.enabled)
 
@@ -65,7 +62,7 @@ def _waits(request: Request, title: str) -> bool:
 
 
 def _with_finalizer(claim: Json) -> Json:
-    claim = deepcopy(claim)
+    claim = copied(claim)
     metadata = section(claim, "metadata")
     finalizers = metadata.get("finalizers") or []
     if names.CLAIM_FINALIZER not in finalizers:

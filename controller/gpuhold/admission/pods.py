@@ -2,30 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from copy import deepcopy
 
 from msgspec import convert
 
 from gpuhold.admission.consumers import Claimed, find_claimed, read_references, titles
+from gpuhold.admission.containers import give_gpus
 from gpuhold.admission.launchers import VIRT_CONTROLLER, admit_kubevirt_pod, is_virt_controller, launcher_mark
 from gpuhold.admission.pod_spec import gate, tolerate
-from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
-from gpuhold.api import names
-from gpuhold.api.meta import Metadata
+from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api.pods import PodSpec
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 
 
 def admit_pod(view: View, config: Config, request: Request) -> Admitted:
-    pod = deepcopy(request.object)
     if is_virt_controller(view, request.user_info.username):
-        return admit_kubevirt_pod(view, request, pod)
-    _admit_ordinary_pod(view, config, request, section(pod, "spec"))
-    return Admitted(pod)
+        return admit_kubevirt_pod(view, request, copied(request.object))
+    return _admit_ordinary_pod(view, config, request)
 
 
-def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json) -> None:
+def _admit_ordinary_pod(view: View, config: Config, request: Request) -> Admitted:
     metadata = request.metadata
     references = read_references(metadata)
     if disguise := launcher_mark(metadata):
@@ -35,12 +31,17 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json
             provisional=request.user_info.username.endswith(f":{VIRT_CONTROLLER}"),
         )
     items = find_claimed(view, request.namespace, references)
+    pod = copied(request.object)
+    spec = section(pod, "spec")
     if spec.get("nodeName"):
-        raise DeniedError(f"a pod that uses {titles(items)} runs where its GPUs are held; remove spec.nodeName")
+        raise DeniedError(
+            f"a pod that uses {titles(items)} runs where its GPUs are held; remove spec.nodeName "
+            "(with kubectl debug, leave out --same-node)"
+        )
     held: Counter[str] = Counter()
     for item in items:
         held[item.resource] += item.units
-    _give_gpus(spec, held, _chosen_container(metadata, spec, items))
+    give_gpus(metadata, spec, held, titles(items))
     gpu_names = view.gpu_resource_names(config.resource_names).union(held)
     for resource, units in convert(spec, PodSpec).requests().items():
         if resource in gpu_names and units > held[resource]:
@@ -52,30 +53,7 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request, spec: Json
     _set_runtime_class(spec, items)
     tolerate(spec, (item.gpu_class for item in items))
     gate(spec)
-
-
-def _chosen_container(metadata: Metadata, spec: Json, items: Sequence[Claimed]) -> int:
-    known = [each.get("name", "") for each in spec.get("containers") or ()]
-    if not known:
-        raise DeniedError(f"the pod has no container to give {titles(items)} to; add one")
-    chosen = metadata.annotations.get(names.CONTAINER_ANNOTATION, "").strip().lower() or known[0]
-    if chosen not in known:
-        raise DeniedError(
-            f"annotation {names.CONTAINER_ANNOTATION} gives {titles(items)} to container {chosen[:80]!r}, "
-            f"which the pod lacks; name one of {', '.join(known)}"
-        )
-    return known.index(chosen)
-
-
-def _give_gpus(spec: Json, held: Counter[str], chosen: int) -> None:
-    """Keep GPU limits that the user wrote. The chosen container, if it has none, gets what the others leave."""
-    typed = convert(spec, PodSpec)
-    running = [*typed.containers, *(each for each in typed.init_containers if each.restart_policy == "Always")]
-    for resource, units in held.items():
-        left = units - sum(each.requests[resource] for each in running)
-        if left > 0 and not typed.containers[chosen].requests[resource]:
-            for side in ("limits", "requests"):
-                section(spec["containers"][chosen], "resources", side)[resource] = str(left)
+    return Admitted(pod, _spread_warnings(spec))
 
 
 def _set_runtime_class(spec: Json, items: Sequence[Claimed]) -> None:
@@ -86,3 +64,16 @@ def _set_runtime_class(spec: Json, items: Sequence[Claimed]) -> None:
                 f"{titles(items)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
             )
         spec["runtimeClassName"] = wanted[0]
+
+
+def _spread_warnings(spec: Json) -> tuple[str, ...]:
+    constraints = spec.get("topologySpreadConstraints") or ()
+    strict = [each for each in constraints if each.get("whenUnsatisfiable") == "DoNotSchedule"]
+    if not strict:
+        return ()
+    # By default the scheduler counts only the nodes that a pod's affinity allows, and a pin allows one.
+    if any(each.get("nodeAffinityPolicy") != "Ignore" for each in strict):
+        effect = "which voids its DoNotSchedule topology spread"
+    else:
+        effect = "where its DoNotSchedule topology spread may keep it Pending"
+    return (f"the pod will be pinned to its GPUs' node, {effect}; to spread pods, give each its own nodeSelector",)

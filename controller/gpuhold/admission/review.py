@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct, convert, field
+from msgspec.json import decode, encode
 
 from gpuhold.api.meta import Metadata
 
@@ -14,11 +15,14 @@ class User(Struct):
     username: str = ""
 
 
-class Request(Struct, rename="camel"):
+class Request(Struct):
+    """Its objects lack what `reading` leaves out. A webhook may be asked again, so it changes only a copy."""
+
     object: Json
     operation: str = "CREATE"
     namespace: str = ""
     user_info: User = field(default_factory=User)
+    old_object: Json = {}
 
     @property
     def metadata(self) -> Metadata:
@@ -51,13 +55,28 @@ def section(parent: Json, *path: str) -> Json:
     return parent
 
 
-def json_patch(before: Json, after: Json, pointer: str = "") -> Iterator[Json]:
-    """A list that differs is replaced whole."""
-    for key in before | after:
-        path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
-        if key not in after:
-            yield {"op": "remove", "path": path}
-        elif isinstance(before.get(key), dict) and isinstance(after[key], dict):
-            yield from json_patch(before[key], after[key], path)
-        elif key not in before or before[key] != after[key]:
-            yield {"op": "add", "path": path, "value": after[key]}
+def copied(body: Json) -> Json:
+    """Many times faster than `deepcopy`."""
+    return decode(encode(body), type=Json)
+
+
+def json_patch(before: Any, after: Any, pointer: str = "") -> Iterator[Json]:
+    """A list is replaced whole only if its length differs, because its items may have been cut down."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            if key not in after:
+                yield {"op": "remove", "path": _child(pointer, key)}
+            elif key not in before:
+                yield {"op": "add", "path": _child(pointer, key), "value": after[key]}
+            elif before[key] != after[key]:
+                yield from json_patch(before[key], after[key], _child(pointer, key))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            if old != new:
+                yield from json_patch(old, new, f"{pointer}/{index}")
+    else:
+        yield {"op": "replace", "path": pointer, "value": after}
+
+
+def _child(pointer: str, key: str) -> str:
+    return f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"

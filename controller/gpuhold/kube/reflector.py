@@ -23,6 +23,8 @@ _SILENCE_MARGIN = 5
 _DISCOVERY_SECONDS = 5
 # How long that answer stands while the server gives no other. A watch can be as late.
 _ABSENCE_SECONDS = 30
+# How long objects are read before other tasks get a turn.
+_SLICE_SECONDS = 0.01
 
 
 class Header(Struct, rename="camel"):
@@ -65,6 +67,7 @@ class Reflector:
         self._sink = sink
         # Where the watch resumes. Empty means that we must list.
         self._version = ""
+        self._pause_at = 0.0
 
     async def run(self) -> None:
         backoff = Backoff()
@@ -100,6 +103,7 @@ class Reflector:
             version = page.version
             for raw in page.items:
                 self._sink.listed(raw)
+                await self._let_others_run()
         self._sink.list_finished()
         self._version = version
 
@@ -124,5 +128,12 @@ class Reflector:
                 elif event.type != "BOOKMARK":
                     self._sink.changed(header, raw)
                 self._version = header.resource_version
+                await self._let_others_run()
         # A server that is shutting down ends each watch at once.
         await asyncio.sleep(0.05)
+
+    async def _let_others_run(self) -> None:
+        """Objects that have already arrived are read without any wait, and they can be many and large."""
+        if time.monotonic() >= self._pause_at:
+            await asyncio.sleep(0)
+            self._pause_at = time.monotonic() + _SLICE_SECONDS

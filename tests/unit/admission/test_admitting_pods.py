@@ -8,6 +8,7 @@ from lab.vms import consumer, template_claim
 GATE = {"name": "gpu.cozystack.io/claims"}
 LAUNCHER = "gpu.cozystack.io/launcher-of"
 CONTAINER = "gpu.cozystack.io/container"
+DEFAULT = "kubectl.kubernetes.io/default-container"
 TOLERATION = {"key": "gpu", "operator": "Exists"}
 MIGRATION = {"kubevirt.io/migrationJobUID": "job"}
 VIRT = vms.controller_user()
@@ -51,7 +52,18 @@ def test_a_pod_gets_limits_gate_tolerations_and_runtime_class_once_and_keeps_its
         (trainer(containers=[container("a"), container("b")]), ["2", None]),
         (trainer({CONTAINER: " B\n"}, containers=[container("a"), container("b")]), [None, "2"]),
         (trainer(containers=[container("injected"), container("b", 2)]), [None, "2"]),
-        (trainer(containers=[container("a"), container("b", 1)]), ["1", "1"]),
+        (trainer(containers=[container("a"), container("b", 1)]), [None, "1"]),
+        (trainer({CONTAINER: "a"}, containers=[container("a"), container("b", 1)]), ["1", "1"]),
+        (trainer(containers=[container("istio-proxy"), container("app")]), [None, "2"]),
+        (trainer(containers=[container("istio-proxy"), container("app", 1)]), [None, "1"]),
+        (trainer(containers=[container("linkerd-proxy"), container("vault-agent"), container("c")]), [None, None, "2"]),
+        (trainer(containers=[container("envoy")]), ["2"]),
+        (trainer({CONTAINER: "envoy"}, containers=[container("a"), container("envoy")]), [None, "2"]),
+        (trainer({DEFAULT: "b"}, containers=[container("a"), container("b")]), [None, "2"]),
+        (trainer({DEFAULT: "b"}, containers=[container("a", 1), container("b")]), ["1", None]),
+        (trainer({DEFAULT: "b", CONTAINER: "a"}, containers=[container("a"), container("b")]), ["2", None]),
+        (trainer({DEFAULT: "gone"}, containers=[container("istio-proxy"), container("b")]), [None, "2"]),
+        (trainer(containers=[container("a"), container("b", 1, "example.com/nic")]), ["2", None]),
         (trainer(containers=[container("a", 1)]), ["1"]),
         (trainer(containers=[container("a", 0)]), ["2"]),
         (trainer(initContainers=[container("warm-up", 2)]), ["2"]),
@@ -61,6 +73,25 @@ def test_a_pod_gets_limits_gate_tolerations_and_runtime_class_once_and_keeps_its
 def test_which_container_gets_the_gpus(admit, body, expected):
     containers = admit(body).object["spec"]["containers"]
     assert [each.get("resources", {}).get("limits", {}).get(RESOURCE) for each in containers] == expected
+
+
+def test_the_container_that_asks_for_one_class_also_gets_the_other(admit):
+    body = pod("p", **consumer(["train", template_claim("shared")]), containers=[container("a"), container("b", 2)])
+    first, second = admit(body).object["spec"]["containers"]
+    assert (first, second["resources"]["limits"]) == ({"name": "a"}, {RESOURCE: "2", "nvidia.com/gpu": "1"})
+
+
+@pytest.mark.parametrize(
+    ("constraint", "expected"),
+    [
+        ({"whenUnsatisfiable": "DoNotSchedule"}, "voids its DoNotSchedule topology spread"),
+        ({"whenUnsatisfiable": "DoNotSchedule", "nodeAffinityPolicy": "Ignore"}, "may keep it Pending"),
+        ({"whenUnsatisfiable": "ScheduleAnyway"}, None),
+    ],
+)
+def test_a_spread_that_the_pin_defeats_gets_a_warning(admit, constraint, expected):
+    warnings = admit(trainer(topologySpreadConstraints=[{"topologyKey": "zone", "maxSkew": 1} | constraint])).warnings
+    assert [expected in each for each in warnings] == ([True] if expected else [])
 
 
 def test_limits_follow_the_hold_when_the_class_has_a_new_resource_name(cluster, admit):

@@ -37,8 +37,8 @@ def test_a_patch_escapes_keys_and_touches_only_what_differs():
     before, after = {"m": {"a/b": 1, "c~": 2, "same": 3}, "l": [1]}, {"m": {"c~": 4, "same": 3}, "l": [1, 2], "n": {}}
     assert list(json_patch(before, after)) == [
         {"op": "remove", "path": "/m/a~1b"},
-        {"op": "add", "path": "/m/c~0", "value": 4},
-        {"op": "add", "path": "/l", "value": [1, 2]},
+        {"op": "replace", "path": "/m/c~0", "value": 4},
+        {"op": "replace", "path": "/l", "value": [1, 2]},
         {"op": "add", "path": "/n", "value": {}},
     ]
 
