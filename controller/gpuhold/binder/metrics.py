@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gpuhold.kube.errors import ApiError
+from gpuhold.rules.cache.missing_units import missing_units, working_units
 from gpuhold.rules.engine.planner import Planner
 
 BIND_SECONDS = Histogram(
@@ -27,6 +28,7 @@ _BY_CLASS = {
     "waiting": ("cozystack_gpu_class_waiting_units", "Units of claims that have the Waiting condition."),
     "longest wait": ("gpuhold_longest_wait_seconds", "How long the oldest of those has been waiting."),
     "lost capacity": ("gpuhold_class_lost_capacity", "1 while the class has the LostCapacity condition."),
+    "missing": ("gpuhold_missing_units", "Units that are unhealthy, gone or on a node that is not Ready, held or not."),
 }
 _BY_NAMESPACE = {
     "held": ("gpuhold_namespace_held_units", "Units of a namespace's Bound and Attached claims."),
@@ -73,9 +75,10 @@ class _ClusterCollector(Collector):
         view, now = self._planner.view, self._clock()
         values: dict[str, collections.Counter[tuple[str, ...]]] = collections.defaultdict(collections.Counter)
         for node in view.nodes.values():
-            for resource in view.supply.resources(node.name) if node.ready else ():
+            for resource in {*view.supply.resources(node.name), *view.expected_units.get(node.name, ())}:
                 for gpu_class in view.serving.selecting(node, resource):
-                    values["capacity"][gpu_class.name,] += view.supply.served(node.name, gpu_class.resource)
+                    values["capacity"][gpu_class.name,] += working_units(view, node, resource)
+                    values["missing"][gpu_class.name,] += missing_units(view, node, resource)
         short = set[str]().union(*view.expected_units.values())
         for gpu_class in view.classes.values():
             values["lost capacity"][gpu_class.name,] = int(gpu_class.resource in short)
