@@ -14,13 +14,16 @@ def report_settings(context: ReportContext, _: str) -> Iterator[Write]:
         "rawResourceNames": config.raw_requests,
         "resourceNames": ",".join(sorted(view.gpu_resource_names(config.resource_names))),
     }
+    # For `kubectl gpu`, which cannot see the binder's flags. None removes the key.
+    state = {"term": config.term, "enabled": None if config.enabled else "false"}
     for kind, namespace, name, field, wanted in (
-        (kinds.SETTINGS, "", names.SETTINGS_NAME, "spec", values | {"term": config.term}),
+        (kinds.SETTINGS, "", names.SETTINGS_NAME, "spec", values | state),
         (kinds.CONFIG_MAP, config.namespace, names.SETTINGS_COPY_NAME, "data", values),
     ):
         found = view.get(ObjectRef(kind, object_key(namespace, name)))
         if not found:
             metadata = {"name": name, "namespace": namespace, "labels": names.OWN_LABELS}
-            yield create(kind, metadata, {field: wanted}, "created settings")
-        elif not wanted.items() <= found.values.items():
+            present = {key: value for key, value in wanted.items() if value is not None}
+            yield create(kind, metadata, {field: present}, "created settings")
+        elif any(found.values.get(key) != value for key, value in wanted.items()):
             yield patch(found, {field: wanted}, "updated settings")

@@ -42,3 +42,4 @@ spec:
                   enum: [allowed, forbidden]
                 resourceNames: {type: string, description: "The GPU resource names, sorted and comma-separated."}
                 term: {type: string, description: The field manager under which the binder's leader may write.}
+                enabled: {type: string, description: "Is false while the binder runs with --enable-gpu=false, and otherwise absent."}

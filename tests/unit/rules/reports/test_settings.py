@@ -1,6 +1,17 @@
+from dataclasses import replace
+
 from lab import stand_ins, vms
 from lab.objects import RESOURCE, condition, gpu_class
 from lab.paper_cluster import cluster_with, gpu_node
+
+
+def test_the_settings_say_that_the_binder_is_disabled_only_while_it_is():
+    cluster = cluster_with(enabled=False)
+    assert cluster.find("GPUSettings", "cluster")["spec"]["enabled"] == "false"
+    cluster.config = replace(cluster.config, enabled=True)
+    cluster.restart()
+    cluster.wait()
+    assert "enabled" not in cluster.find("GPUSettings", "cluster")["spec"]
 
 
 def test_the_settings_hold_every_gpu_resource_name_and_a_class_left_out_of_kubevirts_table_says_so():
