@@ -5,6 +5,7 @@ from argparse import ArgumentTypeError
 from datetime import datetime, timezone
 
 from gpuhold.api import kinds, names
+from gpuhold.api.kinds import Kind
 
 GROUPINGS = ("namespace", "class", "claim")
 
@@ -12,6 +13,9 @@ _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?")
 _FORMS = "write 2026-12, 2026-12-01 or 2026-12-01T09:30:00Z"
+# Without "vms", which is a likely name for a namespace.
+_SHORT_NAMES = {kinds.CLAIM: (), kinds.POD: ("po",), kinds.VM: ("vm",), kinds.VMI: ("vmi",)}
+_KINDS = {each: kind for kind, short in _SHORT_NAMES.items() for each in (kind.name.lower(), kind.plural, *short)}
 
 
 def word(text: str) -> str:
@@ -34,6 +38,15 @@ def claim_name(text: str) -> tuple[str | None, str]:
     prefix, slash, rest = word(text).rpartition("/")
     is_kind = prefix.removesuffix(f".{names.GROUP}") in (kinds.CLAIM.name.lower(), kinds.CLAIM.plural)
     return name(prefix) if slash and not is_kind else None, name(rest)
+
+
+def subject(text: str) -> tuple[Kind, tuple[str | None, str]]:
+    """A claim as above, or [NAMESPACE/]KIND/NAME. Each comes with its kind."""
+    *parts, last = word(text).split("/")
+    kind = _KINDS.get(re.sub(r"\.(kubevirt\.io|gpu\.cozystack\.io)$", "", parts[-1])) if parts else None
+    if kind:
+        return kind, claim_name("/".join([*parts[:-1], last]))
+    return kinds.CLAIM, claim_name(text)
 
 
 def count(text: str) -> int:

@@ -46,6 +46,8 @@ def parse_options(given: Sequence[str] | None = None) -> Namespace:
     if not options.command:
         parser.print_help()
         parser.exit()
+    if hasattr(options, "subject"):
+        options.kind, options.claim = options.subject
     if hasattr(options, "claim"):
         _settle_namespace(options, subparsers[options.command])
     return options

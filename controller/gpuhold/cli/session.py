@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from gpuhold.api import kinds
@@ -12,11 +13,10 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source, sources
-from gpuhold.cluster.watcher import utc_now
 from gpuhold.kube.client import Client, Query, connect
 from gpuhold.kube.errors import ApiError, KubeError
 from gpuhold.rules.cache.cache import Cache
-from gpuhold.rules.cache.view import View
+from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.config import Config
 
 INSTALL = "ansible-playbook gpuhold.k8s.install"
@@ -50,6 +50,10 @@ class Session:
     # Empty for all namespaces.
     namespace: str
 
+    def now(self) -> datetime:
+        """By the API server's clock, once it has answered a request. Stored times follow that one."""
+        return self.client.clock.now()
+
     async def items(self, kind: Kind, namespace: str = "", query: Query | None = None) -> AsyncIterator[bytes]:
         try:
             async for page in self.client.pages(kind.path(namespace), query):
@@ -69,11 +73,30 @@ class Session:
         except ApiError as error:
             raise self._explained(error, kind, "") from None
 
+    async def review(self, kind: Kind, spec: object) -> bytes:
+        """Asks a question that has the form of a create, though nothing is stored."""
+        try:
+            return await self.client.request("POST", kind.path(), {"spec": spec})
+        except ApiError as error:
+            if error.status == 403:
+                raise ForbiddenError(f"You may not create {kind.plural}. Ask an administrator.") from None
+            raise
+
     async def view(self, wanted: Iterable[Kind]) -> View:
         return (await self.cache(wanted)).view
 
     async def cache(self, wanted: Iterable[Kind]) -> Cache:
         return await self._load(SOURCES[kind] for kind in wanted)
+
+    async def namespace_view(self, namespace: str, wanted: Iterable[Kind]) -> View:
+        """The classes, and what the user may read of these kinds in one namespace. The others are unreadable in it."""
+        cache = await self.cache([kinds.CLASS])
+        for kind in wanted:
+            try:
+                await self._list(Feed(replace(SOURCES[kind], namespace=namespace), cache, self.now, lambda: None))
+            except ForbiddenError:
+                cache.set_availability(kind, Availability.UNREADABLE, self.now())
+        return cache.view
 
     async def claims(self, namespace: str, name: str = "") -> list[Claim]:
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}
@@ -90,7 +113,7 @@ class Session:
 
     async def _load(self, wanted: Iterable[Source]) -> Cache:
         cache = Cache()
-        lists = (self._list(Feed(source, cache, utc_now, lambda: None)) for source in wanted)
+        lists = (self._list(Feed(source, cache, self.now, lambda: None)) for source in wanted)
         # The first failure in order, not in time, so that one cause always gives one message.
         for failure in await asyncio.gather(*lists, return_exceptions=True):
             if failure:

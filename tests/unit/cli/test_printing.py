@@ -51,5 +51,18 @@ def test_no_csv_cell_is_a_formula(capsys):
 
 
 def test_a_bar_has_a_cell_for_each_unit_or_is_scaled_without_losing_a_part():
-    assert bar(Occupancy(2, 1, 1, 3, 1)).plain == "##=r...x"
-    assert bar(Occupancy(1, 1, 1, 252, 1)).plain == "#=r............x"
+    assert bar(Occupancy(2, 1, 1, 3, 1), 8).plain == "##=r...x"
+    assert bar(Occupancy(1, 1, 1, 252, 1), 256).plain == "#=r............x"
+
+
+@pytest.mark.parametrize(
+    ("occupancy", "drawn"),
+    [
+        (Occupancy(idle=8, lost=1), "=======x"),
+        (Occupancy(running=6, idle=2, lost=3), "#####xxx"),
+        (Occupancy(raw=8, lost=1), "rrrrrrrx"),
+        (Occupancy(idle=8, raw=1), "=======r"),
+    ],
+)
+def test_a_unit_that_is_both_promised_and_gone_has_one_cell(occupancy, drawn):
+    assert bar(occupancy, 8).plain == drawn

@@ -69,6 +69,22 @@ def test_spellings_of_one_command(command):
     assert (options.claim, options.namespace, options.output) == ("train", "acme", "json")
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Pod/a", ("Pod", None)),
+        ("acme/pods/a", ("Pod", "acme")),
+        ("acme/vm/a", ("VirtualMachine", "acme")),
+        ("virtualmachineinstance.kubevirt.io/a", ("VirtualMachineInstance", None)),
+        ("vms/a", ("GPUClaim", "vms")),
+        ("vm/gpuclaim/a", ("GPUClaim", "vm")),
+    ],
+)
+def test_what_explain_is_asked_about(typed, meant):
+    options = parse_options(["explain", typed])
+    assert (options.kind.name, options.namespace, options.claim) == (*meant, "a")
+
+
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_every_help_has_examples_that_parse(command):
     result = run(*command.split(), "--help")

@@ -9,25 +9,23 @@ from msgspec import field
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
-from gpuhold.api.meta import Metadata, Wire
-from gpuhold.cli.checks.findings import Finding, Level
+from gpuhold.api.meta import EPOCH, Metadata, Wire
+from gpuhold.cli.checks.findings import RUN_INSTALL, Finding, Level
 from gpuhold.cli.output import some
-from gpuhold.cli.session import INSTALL, NotServedError, Session
-from gpuhold.cluster.watcher import utc_now
+from gpuhold.cli.session import ForbiddenError, NotServedError, Session
 from gpuhold.kube.errors import ApiError
-from gpuhold.kube.lease import RENEW_DEADLINE
+from gpuhold.kube.lease import DURATION, RENEW_DEADLINE
 from gpuhold.rules.config import Config
 
 _OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
 _WEBHOOKS = frozenset(f"{name}.{names.GROUP}" for name in ("claims", "pods", "vmis"))
 # The binder renews much earlier, so a certificate that gets this close is not being renewed.
 _EXPIRES_SOON = timedelta(days=30)
-_REINSTALL = f"run '{INSTALL}'"
 
 
 class _LeaseSpec(Wire, frozen=True):
     holder_identity: str | None = None
-    renew_time: str | None = None
+    renew_time: datetime = EPOCH
 
 
 class _Lease(Wire, frozen=True):
@@ -56,7 +54,7 @@ async def crds(session: Session) -> Finding:
         except NotServedError:
             missing.append(kind.name)
     if missing:
-        return Finding("crds", Level.FAULT, f"missing: {some(missing)}", _REINSTALL, tuple(missing))
+        return Finding("crds", Level.FAULT, f"missing: {some(missing)}", RUN_INSTALL, tuple(missing))
     return Finding("crds", Level.OK, f"all {len(_OURS)} are served")
 
 
@@ -76,13 +74,30 @@ async def leader(session: Session, namespace: str | None, *, has_led: bool) -> F
     return Finding("leader", Level.FAULT, "no binder leads, so no claim is placed or released", f"start it, or {look}")
 
 
+async def has_no_leader(session: Session) -> bool:
+    """A quick answer, and False wherever the Lease does not tell."""
+    try:
+        leases = await _leases(session, "")
+    except ForbiddenError:
+        return False
+    oldest = session.now() - timedelta(seconds=DURATION)
+    return bool(leases) and not any(each.spec.holder_identity and each.spec.renew_time > oldest for each in leases)
+
+
+def disabled() -> Finding:
+    message = "the binder is disabled, so it places and moves no claim, and starts no pod or VM"
+    fix = f"set binder_enable_gpu to true and {RUN_INSTALL}, or start an external binder without --enable-gpu=false"
+    return Finding("leader", Level.WARNING, message, fix)
+
+
 async def webhooks(session: Session) -> list[Finding]:
     found = [decode(raw, type=_Configuration) for raw in await session.named(kinds.WEBHOOKS, names.WEBHOOKS_NAME)]
     ours = [hook for configuration in found for hook in configuration.webhooks if hook.name in _WEBHOOKS]
     if missing := _WEBHOOKS - {hook.name for hook in ours}:
         message = f"not registered, so pods and VMs cannot use claims: {some(missing)}"
-        return [Finding("webhooks", Level.FAULT, message, _REINSTALL, tuple(sorted(missing)))]
-    return [await _reachability(session), certificate([hook.client_config.ca_bundle for hook in ours], utc_now())]
+        return [Finding("webhooks", Level.FAULT, message, RUN_INSTALL, tuple(sorted(missing)))]
+    bundles = [hook.client_config.ca_bundle for hook in ours]
+    return [await _reachability(session), certificate(bundles, session.now())]
 
 
 def certificate(bundles: list[bytes], now: datetime) -> Finding:

@@ -16,7 +16,7 @@ async def run(session: Session, _: Namespace) -> Report:
     hints: list[str | Text] = [] if claims else [f"There are no claims in {place(session.namespace)}."]
     if waiting := next((claim for claim in claims if claim.waiting), None):
         hints.append(f"To learn why a claim waits: kubectl gpu explain {waiting.name} -n {waiting.namespace}")
-    table = claims_table(claims, with_namespace=not session.namespace)
+    table = claims_table(claims, session.now(), with_namespace=not session.namespace)
     return Report({"items": [summary(claim) for claim in claims]}, [table], hints)
 
 

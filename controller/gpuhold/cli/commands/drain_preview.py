@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,62 +12,90 @@ from rich.text import Text
 from gpuhold.api.claims import Claim
 from gpuhold.api.pods import Pod
 from gpuhold.cli import arguments
+from gpuhold.cli.checks.installation import has_no_leader
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Block, Cell, Report, Table, plural, some
 from gpuhold.cli.session import EVERYTHING, Session
 from gpuhold.cli.views.claims import user_of, workload_of
-from gpuhold.cli.views.occupancy import find_nodes, gpu_names, gpu_requests
-from gpuhold.cluster.watcher import utc_now
+from gpuhold.cli.views.evictions import Eviction, EvictionRule, eviction_of, eviction_rules
+from gpuhold.cli.views.occupancy import binder_config, find_nodes, gpu_names, gpu_requests
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.engine.simulation import Simulation
 
 _STYLES = {"moves": "green", "waits": "yellow", "stays": "cyan", "ends": ""}
+_EVICTIONS = (
+    (Eviction.EVICTED, "GPU workload", "be evicted"),
+    (Eviction.MIGRATES, "VM", "migrate"),
+    (Eviction.BLOCKS, "VM", "block the drain"),
+)
+_ACTIVE = "active"
 
 
 async def run(session: Session, options: Namespace) -> Report:
-    """Shows which claims a drain of these nodes would move and where, which would wait, and which pods and VMs run
-    there. It runs the binder's own rules in memory and changes nothing."""
-    data = preview(await session.cache(EVERYTHING), options.nodes, utc_now())
+    """Shows which claims a drain of these nodes would move and where, which would wait, which pods and VMs run
+    there, and which VMs block it. It runs the binder's own rules in memory and changes nothing."""
+    cache = await session.cache(EVERYTHING)
+    rules, leaderless = await eviction_rules(session, cache.view), await has_no_leader(session)
+    data = preview(cache, options.nodes, session.now(), rules, has_leader=not leaderless)
     moves, users = data["claims"], data["consumers"]
     blocks: list[Block] = []
     if moves:
-        blocks += [Table(("CLAIM", "CLASS", "COUNT", "NODE", "OUTCOME"), [_claim_row(each) for each in moves]), ""]
+        rows = [_claim_row(each, data["binder"]) for each in moves]
+        blocks += [Table(("CLAIM", "CLASS", "COUNT", "NODE", "OUTCOME"), rows), ""]
     if users:
         rows = [
             (each["namespace"], each["name"], each["nodeName"], each["units"], ",".join(each["claims"]) or "(raw)")
             for each in users
         ]
         blocks += [Table(("NAMESPACE", "RUNNING", "NODE", "UNITS", "CLAIMS"), rows), ""]
-    counts = Counter(each["outcome"] for each in moves)
-    tally = [f"{plural(counts[word], 'claim')} would {word[:-1]}" for word in _STYLES if counts[word]]
-    if users:
-        tally.append(f"{plural(len(users), 'GPU workload')} would be evicted")
-    blocks.append(f"Draining {some(data['nodes'])}: {', '.join(tally) or 'no claim or GPU workload is there'}.")
+    for each in users:
+        if each["eviction"] is Eviction.BLOCKS:
+            blocks.append(Text(f"{each['namespace']}/{each['name']} blocks the drain: {each['why']}.", "red"))
+    if data["binder"] != _ACTIVE:
+        blocks.append(Text(f"The binder is {data['binder']}, so no claim moves until it works again.", "yellow"))
+    blocks.append(f"Draining {some(data['nodes'])}: {_tally(moves, users) or 'no claim or GPU workload is there'}.")
     return Report(data, blocks, ["This is a preview. Nothing was changed."])
 
 
-def preview(cache: Cache, node_names: Sequence[str], now: datetime) -> dict[str, Any]:
+def preview(
+    cache: Cache,
+    node_names: Sequence[str],
+    now: datetime,
+    rules: Mapping[str, EvictionRule] | None = None,
+    *,
+    has_leader: bool = True,
+) -> dict[str, Any]:
     """A drain's two steps: all the nodes are cordoned, then all their pods end. This changes the cache."""
     view = cache.view
     nodes = [node.name for node in find_nodes(view, node_names)]
-    gpus = gpu_names(view)
-    evicted = [pod for _, pod in sorted(view.pods.items()) if pod.node in nodes and _is_evicted(pod)]
-    consumers = [_consumer(view, pod, gpus) for pod in evicted if gpu_requests(pod, gpus)]
+    gpus, config = gpu_names(view), binder_config(view)
+    pods = [pod for _, pod in sorted(view.pods.items()) if pod.node in nodes and _is_evicted(pod)]
+    evictions = {pod.key: eviction_of(pod, rules or {}) for pod in pods}
+    consumers = [_consumer(view, pod, gpus, *evictions[pod.key]) for pod in pods if gpu_requests(pod, gpus)]
+    blockers = {pod.consumer_uid for pod in pods if evictions[pod.key][0] is Eviction.BLOCKS}
 
-    simulation = Simulation(cache, now)
+    simulation = Simulation(cache, replace(config, enabled=config.enabled and has_leader), now)
     before = dict(view.claims)
     simulation.cordon(nodes)
     cordoned = dict(view.claims)
-    simulation.evict(evicted)
+    simulation.evict(pod for pod in pods if pod.consumer_uid not in blockers)
 
     moves = []
     for key, claim in sorted(before.items()):
         first, last = cordoned.get(key), view.claims.get(key)
         # A member of a split set can be moved from another node.
         if claim.holds and (claim.node in nodes or (last and last.node != claim.node)):
-            moves.append(_fate(claim, first, last))
-    return {"nodes": nodes, "claims": moves, "consumers": consumers}
+            moves.append(_fate(claim, first, last) | {"blocksDrain": claim.consumer_uid in blockers})
+    binder = "not running" if not has_leader else _ACTIVE if config.enabled else "disabled"
+    return {"nodes": nodes, "binder": binder, "claims": moves, "consumers": consumers}
+
+
+def _tally(moves: list[dict[str, Any]], users: list[dict[str, Any]]) -> str:
+    outcomes, evictions = Counter(each["outcome"] for each in moves), Counter(each["eviction"] for each in users)
+    parts = [f"{plural(outcomes[word], 'claim')} would {word[:-1]}" for word in _STYLES if outcomes[word]]
+    parts += (f"{plural(evictions[each], noun)} would {verb}" for each, noun, verb in _EVICTIONS if evictions[each])
+    return ", ".join(parts)
 
 
 def _is_evicted(pod: Pod) -> bool:
@@ -74,13 +103,15 @@ def _is_evicted(pod: Pod) -> bool:
     return not pod.finished and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node"))
 
 
-def _consumer(view: View, pod: Pod, gpus: set[str]) -> dict[str, Any]:
+def _consumer(view: View, pod: Pod, gpus: set[str], eviction: Eviction, why: str) -> dict[str, Any]:
     return {
         "namespace": pod.namespace,
         "name": workload_of(pod),
         "nodeName": pod.node,
         "units": sum(gpu_requests(pod, gpus).values()),
         "claims": sorted(view.claims[key].name for key in view.claims_of_consumer[pod.consumer_uid]),
+        "eviction": eviction,
+        "why": why or None,
     }
 
 
@@ -106,12 +137,14 @@ def _fate(claim: Claim, cordoned: Claim | None, drained: Claim | None) -> dict[s
     }
 
 
-def _claim_row(fate: dict[str, Any]) -> tuple[Cell, ...]:
+def _claim_row(fate: dict[str, Any], binder: str) -> tuple[Cell, ...]:
     user = fate["usedBy"] or "its set's workload"
+    cause = "no other node can take it" if binder == _ACTIVE else f"the binder is {binder}"
+    tie = f"in use by {user}" if fate["blocksDrain"] else "tied by onCordon: Stay or a pod that is not evicted"
     words = {
         "moves": f"moves to {fate['to']}" + (f" once {user} has stopped" if fate["afterEviction"] else ""),
-        "waits": f"waits there ({fate['reason']}): no other node can take it",
-        "stays": "stays, tied by onCordon: Stay or a pod that is not evicted",
+        "waits": f"waits there ({fate['reason']}): {cause}",
+        "stays": f"stays, {tie}",
         "ends": f"ends with {user}",
     }
     outcome = Text(words[fate["outcome"]], _STYLES[fate["outcome"]])

@@ -13,7 +13,9 @@ from gpuhold.cli.command import Command
 from gpuhold.cli.output import Block, Cell, Field, Report, Table, draws_blocks
 from gpuhold.cli.session import FLEET, Session
 from gpuhold.cli.views import claims
+from gpuhold.cli.views.cards import Health, HostStatus, card_health, decode_host_report
 from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, occupancies
+from gpuhold.rules.cache.missing_units import working_units
 from gpuhold.rules.cache.view import View
 
 # In the order of Occupancy's fields. Shapes differ too, for those who see no colour.
@@ -21,6 +23,7 @@ _BLOCKS, _LETTERS = "█▒▞·✕", "#=r.x"
 _STYLES = ("green", "cyan", "magenta", "dim", "red")
 _MEANINGS = ("running", "held and idle", "raw (no claim)", "free", "lost")
 _LONGEST_BAR = 16
+_HEALTH_STYLES = {Health.HEALTHY: "", Health.NOT_OFFERED: "yellow"}
 
 
 async def run(session: Session, options: Namespace) -> Report:
@@ -41,12 +44,16 @@ async def run(session: Session, options: Namespace) -> Report:
     return Report(items[0] if options.node else {"items": items}, blocks, [legend])
 
 
-def bar(occupancy: Occupancy) -> Text:
-    """One cell a unit, or to scale when there are many. No part that has units vanishes."""
-    total = sum(occupancy)
-    cells = list(occupancy)
-    if total > _LONGEST_BAR:
-        cells = [max(round(units * _LONGEST_BAR / total), 1) if units else 0 for units in occupancy]
+def bar(occupancy: Occupancy, units: int) -> Text:
+    """One cell for each of the node's units, or to scale when there are many. No part that is drawn vanishes."""
+    # A lost unit, or one under a raw pod, can also be held. It is drawn as what has become of it.
+    parts, overlap = occupancy._asdict(), max(sum(occupancy) - units, 0)
+    for name in ("idle", "running", "raw"):
+        drawn = max(parts[name] - overlap, 0)
+        parts[name], overlap = drawn, overlap - (parts[name] - drawn)
+    cells = list(parts.values())
+    if (total := sum(cells)) > _LONGEST_BAR:
+        cells = [max(round(each * _LONGEST_BAR / total), 1) if each else 0 for each in cells]
         cells[cells.index(max(cells))] += _LONGEST_BAR - sum(cells)
     return Text.assemble(*((shape * n, style) for shape, n, style in zip(_shapes(), cells, _STYLES, strict=True)))
 
@@ -59,7 +66,8 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
     resources = []
     for resource, occupancy in occupancies(view, node, gpus).items():
         classes = sorted(each.name for each in view.serving.selecting(node, resource))
-        resources.append({"resourceName": resource, "classes": classes, **occupancy._asdict()})
+        units = working_units(view, node, resource) + occupancy.lost or sum(occupancy)
+        resources.append({"resourceName": resource, "classes": classes, "units": units, **occupancy._asdict()})
     serving = view.serving.by_node.get(node.name, {})
     conflict = node.name in view.serving.conflicts
     refused = any(name not in serving for each in resources for name in each["classes"])
@@ -67,6 +75,7 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
         "NotReady": not node.ready,
         "Cordoned": node.cordoned,
         "Conflict": conflict,
+        "Renaming": any(view.renamed_units(node.name, each["resourceName"]) for each in resources),
         "Tainted": refused and node.schedulable and not conflict,
     }
     status = ",".join(state for state, applies in states.items() if applies) or "Ready"
@@ -79,45 +88,53 @@ def _rows(item: dict[str, Any]) -> list[tuple[Cell, ...]]:
     for each in item["resources"]:
         occupancy = Occupancy(*(each[name] for name in Occupancy._fields))
         offer = ",".join(each["classes"]) or Text(f"({each['resourceName']})", "dim")
-        rows.append((*node, offer, bar(occupancy), *occupancy))
+        rows.append((*node, offer, bar(occupancy, each["units"]), *occupancy))
     return rows or [(*node, None, None, *Occupancy())]
 
 
 async def _details(session: Session, view: View, item: dict[str, Any]) -> list[Block]:
     """Also adds them to the item."""
-    reports = [decode(raw).get("status", {}) for raw in await session.named(kinds.GPU_NODE, item["name"])]
-    status = reports[0] if reports else {}
+    reports = await session.named(kinds.GPU_NODE, item["name"])
+    status = decode(reports[0]).get("status", {}) if reports else {}
+    host = decode_host_report(reports[0]).status if reports else HostStatus()
+    lost = {each["resourceName"]: each["lost"] for each in item["resources"] if each["lost"]}
+    # Nothing is known of the cards of a node that is not Ready.
+    health = card_health(host, lost) if view.nodes[item["name"]].ready else {}
     held = sorted(view.claims_on(item["name"]), key=lambda claim: claim.key)
     faults = [each.get("message", each["type"]) for each in status.get("conditions", ()) if each["status"] == "True"]
-    for each in status.get("degraded", ()):
-        faults.append(
-            f"{each['resourceName']} is offered with devices that are gone: {', '.join(each.get('missing', ()))}"
-        )
+    faults += (
+        f"it has lost {each['lost']} of its {each['units']} units of {each['resourceName']}"
+        for each in item["resources"]
+        if each["lost"]
+    )
+    for each in host.degraded:
+        faults.append(f"{each.resource_name} is offered with devices that are gone: {', '.join(each.missing)}")
     if not reports:
         faults.append("it has no GPUNode, so its cards are unknown; run the playbook gpuhold.k8s.onboard")
     item |= {"devices": status.get("devices", []), "claims": [claims.summary(each) for each in held], "faults": faults}
+    item["health"] = health
 
     blocks: list[Block] = []
-    if item["devices"]:
+    listed = {each["pciAddress"] for each in item["devices"]}
+    if devices := [*item["devices"], *({"pciAddress": name} for name in health if name not in listed)]:
         headers = ("ADDRESS", "MODEL", "FUNCTION", "DRIVER", "UNITS", "HEALTH", "USED-BY")
-        blocks += ["", Table(headers, [_device_row(each) for each in item["devices"]])]
+        blocks += ["", Table(headers, [_device_row(each, health.get(each["pciAddress"])) for each in devices])]
     if held:
-        blocks += ["", claims.claims_table(held, with_namespace=True)]
+        blocks += ["", claims.claims_table(held, session.now(), with_namespace=True)]
     if faults:
         blocks += ["", *(Field(Text("Fault:", "red"), fault) for fault in faults)]
     return blocks
 
 
-def _device_row(device: dict[str, Any]) -> tuple[Cell, ...]:
+def _device_row(device: dict[str, Any], health: Health | None) -> tuple[Cell, ...]:
     user = device.get("usedBy")
-    health: dict[bool | None, Cell] = {True: "healthy", False: Text("unhealthy", "red"), None: None}
     return (
         device["pciAddress"],
         device.get("profile") or device.get("model"),
         device.get("function"),
         device.get("driver"),
         device.get("allocatable", 0),
-        health[device.get("healthy")],
+        Text(health.value, _HEALTH_STYLES.get(health, "red")) if health else None,
         user and f"{user.get('namespace')}/{user.get('pod')}",
     )
 

@@ -15,7 +15,6 @@ from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Cell, Report, Table, stamp, tell
 from gpuhold.cli.session import CommandError, ForbiddenError, Session
-from gpuhold.cluster.watcher import utc_now
 from gpuhold.kube.reflector import header_of
 
 # Time is summed in whole ticks, so that adjoining windows add up exactly.
@@ -62,13 +61,13 @@ async def run(session: Session, options: Namespace) -> Report:
     """Sums GPU-hours (units times hours held, running or not) from usage records and live holds, by namespace and
     class unless told otherwise, for all namespaces unless -n names one. A DATE is 2026-12 or 2026-12-01, which mean
     their first instant in UTC, or RFC 3339 such as 2026-12-01T09:30:00+01:00."""
-    now = utc_now().replace(microsecond=0)
-    window, by = window_of(options, now), grouping(options.by)
     namespace = "" if options.all_namespaces else options.namespace or ""
     try:
         await session.probe(kinds.USAGE_RECORD)
     except ForbiddenError:
         raise CommandError("Only administrators may read usage records. Ask yours for a statement.") from None
+    now = session.now().replace(microsecond=0)
+    window, by = window_of(options, now), grouping(options.by)
 
     meter, unreadable = Meter(window, by, await session.claims(namespace), now), False
     query = {"fieldSelector": f"spec.namespace={namespace}"} if namespace else None

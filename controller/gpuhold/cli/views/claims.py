@@ -1,7 +1,7 @@
 """A claim as a row, as JSON and in a sentence."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from rich.text import Text
@@ -11,14 +11,13 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.names import Phase
 from gpuhold.api.pods import Pod
 from gpuhold.cli.output import Cell, Table
-from gpuhold.cluster.watcher import utc_now
 
 _STYLES = {Phase.PENDING: "yellow", Phase.BOUND: "cyan", Phase.ATTACHED: "green", Phase.LOST: "red"}
 
 
-def claims_table(claims: Sequence[Claim], *, with_namespace: bool) -> Table:
+def claims_table(claims: Sequence[Claim], now: datetime, *, with_namespace: bool) -> Table:
     headers = ("NAMESPACE", "NAME", "CLASS", "COUNT", "PHASE", "NODE", "USED-BY", "WAITING", "AGE")
-    first, now = 0 if with_namespace else 1, utc_now()
+    first = 0 if with_namespace else 1
     rows: list[tuple[Cell, ...]] = []
     for claim in claims:
         order = (claim.namespace, claim.name, claim.class_name, claim.count)

@@ -8,14 +8,19 @@ from gpuhold.api.nodes import Node
 from gpuhold.api.pods import Pod
 from gpuhold.cli.output import some
 from gpuhold.cli.session import CommandError
+from gpuhold.rules.cache.missing_units import missing_units, working_units
 from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
 
 # Known to be GPUs even before any class or GPUNode says so.
 _USUAL_NAMES = ("nvidia.com/gpu", "amd.com/gpu")
 
 
 class Occupancy(NamedTuple):
-    """Units of one resource name. On a node that has promised more than it has, held or raw units are also lost."""
+    """Units of one resource name. On a node that has promised more than it has, held or raw units are also lost.
+
+    Units that are taken under a former name of the same cards are counted under that name alone.
+    """
 
     running: int = 0
     idle: int = 0
@@ -29,9 +34,22 @@ def setting(view: View, key: str) -> str:
     return settings.values.get(key, "") if settings else ""
 
 
+def binder_is_enabled(view: View) -> bool:
+    return setting(view, "enabled") != "false"
+
+
+def binder_config(view: View) -> Config:
+    """As far as the settings tell."""
+    return Config(
+        enabled=binder_is_enabled(view),
+        resource_names=tuple(filter(None, setting(view, "resourceNames").split(","))),
+        raw_requests=setting(view, "rawResourceNames") or Config.raw_requests,
+    )
+
+
 def gpu_names(view: View) -> set[str]:
     """The settings add the names that the binder has from its flag."""
-    return view.gpu_resource_names([*_USUAL_NAMES, *filter(None, setting(view, "resourceNames").split(","))])
+    return view.gpu_resource_names([*_USUAL_NAMES, *binder_config(view).resource_names])
 
 
 def find_nodes(view: View, wanted: Iterable[str]) -> list[Node]:
@@ -50,13 +68,30 @@ def occupancies(view: View, node: Node, gpus: set[str]) -> dict[str, Occupancy]:
     for resource in sorted(gpus.intersection(installed).union(expected, (claim.resource for claim in claims))):
         account = view.ledger.account(node.name, resource)
         running = sum(claim.count for claim in claims if claim.resource == resource and view.is_running(claim))
-        served = view.supply.served(node.name, resource) if node.ready else 0
-        free = max(served - account.held - account.raw, 0)
-        lost = max(installed.get(resource, 0), expected.get(resource, 0), account.held, served) - served
+        working = working_units(view, node, resource)
+        free = max(working - account.held - account.raw - view.renamed_units(node.name, resource), 0)
+        lost = 0 if node.ready and new_name(view, node, resource) else missing_units(view, node, resource)
         occupancy = Occupancy(running, account.held - running, account.raw, free, lost)
-        if any(occupancy):
+        if working or any(occupancy):
             found[resource] = occupancy
     return found
+
+
+def new_name(view: View, node: Node, resource: str) -> str | None:
+    """The name that the resource's cards have now, if the node no longer offers them under this one."""
+    if view.supply.served(node.name, resource):
+        return None
+    report, account = view.gpu_nodes.get(node.name), view.ledger.account(node.name, resource)
+    before = report.stored_cards.get(resource) if report else None
+    candidates = {
+        name
+        for name, cards in (report.cards if report else {}).items()
+        if before and not set(before.pci_addresses).isdisjoint(cards.pci_addresses)
+    }
+    for each in view.classes.values():
+        if resource in each.former_resources or account.held_by_class.get(each.name):
+            candidates.add(each.resource)
+    return min((name for name in candidates if view.supply.served(node.name, name)), default=None)
 
 
 def gpu_requests(pod: Pod, gpus: set[str]) -> dict[str, int]:

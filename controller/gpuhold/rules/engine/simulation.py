@@ -20,11 +20,11 @@ from gpuhold.rules.output.writes import Outcome, Verb, Write
 class Simulation:
     """Changes the cache that it is given. No time passes in it."""
 
-    def __init__(self, cache: Cache, now: datetime) -> None:
+    def __init__(self, cache: Cache, config: Config, now: datetime) -> None:
         self._cache = cache
         self._view = cache.view
         self._now = now
-        self._planner = Planner(cache, Config(), now)
+        self._planner = Planner(cache, config, now)
         self._settle()
 
     def cordon(self, nodes: Iterable[str]) -> None:

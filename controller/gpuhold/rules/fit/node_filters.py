@@ -6,9 +6,11 @@ A filter yields an obstacle for each thing that is wrong. Searching and waking s
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from gpuhold.api.names import VM_NODE_LABEL
 from gpuhold.api.nodes import Node
-from gpuhold.api.scheduling import any_term_admits, matches, tolerates
-from gpuhold.rules.cache.serving import missing_labels, unschedulable
+from gpuhold.api.scheduling import any_term_admits, tolerates
+from gpuhold.rules.cache.missing_units import units_when_repaired
+from gpuhold.rules.cache.serving import unschedulable
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.volume_filter import reaches_the_volumes
@@ -27,26 +29,35 @@ def serves_the_classes(trial: Trial, demand: Demand, node: Node) -> Iterator[Obs
 
 
 def has_the_claims_labels(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
+    """The fix is the tenant's. Labelling the node instead would make it claim to be what it is not."""
     for claim in demand.arriving_on(node.name):
-        if claim.selector:
-            yield from missing_labels(node, dict(claim.selector), "claim")
+        for key, value in claim.selector:
+            if node.labels.get(key) != value:
+                fix = f"release the claim and order it again without {key}={value} in its nodeSelector"
+                yield Obstacle(f"lacks the claim's label {key}={value}", fix)
 
 
 def suits_the_pod(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
-    if pod := demand.pod:
-        yield from unschedulable(node)
-        if not (
-            matches(dict(pod.selector), node.labels)
-            and all(any_term_admits(terms, node.name, node.labels) for terms in pod.affinities)
-            and tolerates(pod.tolerations, node.taints)
-        ):
-            fix = f"relax the nodeSelector, affinity, tolerations or volumes of pod {pod.name}"
-            yield Obstacle(f"does not suit pod {pod.name}", fix)
+    if not (pod := demand.pod):
+        return
+    yield from unschedulable(node)
+    for taint in node.taints:
+        if not tolerates(pod.tolerations, [taint]):
+            # A pod gets its class's tolerations when it is made, so changing the class does not help this one.
+            yield Obstacle(f"tainted {taint.key}:{taint.effect}", f"remove the taint {taint.key} from {node.name}")
+    lacking = [key for key, value in pod.selector if node.labels.get(key) != value]
+    if VM_NODE_LABEL in lacking:
+        lacking.remove(VM_NODE_LABEL)
+        yield Obstacle(f"takes no VMs ({VM_NODE_LABEL} is not true)", f"get virt-handler running on {node.name}")
+    if lacking or not all(any_term_admits(terms, node.name, node.labels) for terms in pod.affinities):
+        what = f"without {', '.join(lacking)} in its nodeSelector" if lacking else "with other affinity or volumes"
+        yield Obstacle(f"does not suit pod {pod.name}", f"create pod {pod.name} or its VM again {what}")
 
 
 def was_not_rejected(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
     if node.name in demand.rejected:
-        yield Obstacle("lately refused by the scheduler", "ask for less CPU or memory")
+        fix = f"cure what {node.name} refused the pod for, such as its CPU or memory; the pod's Events say what"
+        yield Obstacle("lately refused the pod", fix)
 
 
 def is_not_being_left(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
@@ -65,12 +76,20 @@ def has_room(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
     for name, short in shortages(trial, demand, node.name).items():
         resource = view.classes[name].resource
         needed = sum(claim.units for claim in demand.claims if claim.class_name == name)
-        if (served := view.supply.served(node.name, resource)) < needed:
-            yield Obstacle(f"has only {served} of {name} in all", f"add a node with {needed} of {name}")
-        else:
-            account = view.ledger.account(node.name, resource)
+        served, account = view.supply.served(node.name, resource), view.ledger.account(node.name, resource)
+        if served >= needed:
             taken = f"{account.held} held" + (f", {account.raw} raw" if account.raw else "")
+            if renamed := view.renamed_units(node.name, resource):
+                taken += f", {renamed} under a former resource name"
             yield Obstacle(f"{short} short of {name} ({taken})", f"free {short} more of {name} on {node.name}")
+        elif (repaired := units_when_repaired(view, node, resource)) >= needed:
+            rest = short - (repaired - served)
+            fix = f"repair the lost cards of {node.name}" + (
+                f" and free {rest} more of {name} there" if rest > 0 else ""
+            )
+            yield Obstacle(f"has only {served} working of {name}", fix)
+        else:
+            yield Obstacle(f"has only {served} of {name} in all", f"add a node with {needed} of {name}")
 
 
 def has_the_pods_held_units(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:

@@ -4,11 +4,15 @@ import msgspec
 import pytest
 
 from gpuhold.admission.certificates import issue
-from gpuhold.cli.checks.fleet import check_fleet, decode_raw_vm
 from gpuhold.cli.checks.installation import certificate
+from gpuhold.cli.checks.raw_use import MAKERS, raw_use_problems, raw_workload
+from gpuhold.cli.commands.doctor import VIEW_CHECKS
+from gpuhold.cli.views.occupancy import occupancies
 from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import START, PaperCluster, gpu_node
+from lab.paper_cluster import START, PaperCluster, cluster_with, gpu_node
 from lab.vms import consumer, kubevirt, vm
+
+OLD, NEW = RESOURCE, "example.com/new"
 
 
 @pytest.fixture
@@ -19,15 +23,17 @@ def cluster():
     return cluster
 
 
-def problems(cluster, vms=()):
+def problems(cluster):
     cluster.wait()
-    found = [each for each in check_fleet(cluster.view, vms) if each.level != "ok"]
+    found = [each for check in VIEW_CHECKS for each in check(cluster.view) if each.level != "ok"]
+    found += raw_use_problems(cluster.view, [], ["kube-system"])
     assert all(each.fix for each in found)
     return [f"{each.level.value}: {each.message}" for each in found]
 
 
 def test_a_full_cluster_is_healthy(cluster):
     cluster.add(pod("user", {RESOURCE: 2}, **consumer(["a"])), pod("nic", {"example.com/nic": 1}))
+    cluster.add(pod("validator", {RESOURCE: 1}, namespace="kube-system"))
     assert problems(cluster) == []
 
 
@@ -53,18 +59,109 @@ def test_a_lost_card_is_a_fault_at_once_and_its_claim_is_named_after_the_grace(c
     assert problems(cluster) == [f"fault: n has lost 1 of {RESOURCE}"]
     cluster.wait(timedelta(hours=1))
     assert problems(cluster) == [
-        f"fault: n: the node no longer serves 2 of {RESOURCE}",
+        f"fault: n: the node serves 1 of {RESOURCE} where 2 were in use or held",
         "fault: Lost claims: default/a",
     ]
 
 
-def test_a_stopped_vm_that_asks_for_a_gpu_itself_is_named(cluster):
-    def asking(name, resource):
-        body = vm(name, run_strategy="Halted", domain={"devices": {"hostDevices": [{"deviceName": resource}]}})
-        return decode_raw_vm(msgspec.json.encode(body))
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_loss_that_was_accepted_is_no_fault(cluster, ready):
+    cluster.serve("n", 1)
+    cluster.set_ready("n", ready)
+    cluster.add(node("spare", 2), gpu_node("spare"))
+    cluster.wait(timedelta(hours=1))
+    assert problems(cluster)[0].startswith("fault: n: the node ")
+    cluster.delete("GPUNode", "n")
+    if ready:
+        cluster.add(gpu_node("n"))
+    (problem,) = problems(cluster)
+    assert (problem.startswith("warning: n has lost"), problem.endswith("no hold depends on that")) == (True, True)
 
-    (problem,) = problems(cluster, [asking("desktop", RESOURCE), asking("router", "example.com/nic")])
-    assert problem.endswith(": default/vm/desktop")
+
+def offer(model, **more):
+    return {"resourceName": RESOURCE, "model": model, "unit": "card", "perCard": 1} | more
+
+
+def test_mixed_hardware_is_a_fault_until_each_kind_has_its_class(cluster):
+    cluster.patch("GPUNode", "n", {"status": {"offers": [offer("H100")]}})
+    cluster.add(node("t", 2), gpu_node("t", offers=[offer("T4")]), node("old", 2), gpu_node("old"))
+    h100, t4 = (f"{{model: {model}, unit: card, per_card: 1}}" for model in ("H100", "T4"))
+    assert problems(cluster) == [f"fault: l40s sells {h100} on n and {t4} on t"]
+    cluster.patch("GPUClass", "l40s", {"spec": {"hardware": {"model": "H100"}}})
+    assert problems(cluster) == [
+        f"warning: no class of {RESOURCE} sells {t4} on t",
+        "warning: no new holds of l40s, since not all of its hardware is reported: old",
+    ]
+    cluster.add(gpu_class("t4", hardware={"model": "T4"}))
+    cluster.patch("GPUNode", "old", {"status": {"offers": [offer("H100")]}})
+    assert problems(cluster) == []
+
+
+def test_hardware_that_no_node_reports_and_a_node_that_mixes(cluster):
+    cluster.patch("GPUNode", "n", {"status": {"offers": [offer("H100")]}})
+    cluster.add(gpu_class("typo", hardware={"model": "H10"}))
+    assert problems(cluster) == ["fault: no node serves typo: the nearest is n (has other hardware (model H100))"]
+    cluster.delete("GPUClass", "typo")
+    cluster.patch("GPUNode", "n", {"status": {"offers": [offer("H100"), offer("T4")]}})
+    assert problems(cluster) == [
+        f"fault: different hardware shares the name {RESOURCE}, and kubelet hands out either: n"
+    ]
+
+
+def cards(resource):
+    devices = [{"pciAddress": f"0000:4{slot}:00.0", "resourceName": resource, "allocatable": 1} for slot in range(4)]
+    return {"devices": devices, "resourceNames": [resource]}
+
+
+def rename_the_plugin(cluster):
+    cluster.patch("Node", "n", {"status": {"allocatable": {OLD: "0", NEW: "4"}, "capacity": {NEW: "4"}}})
+    cluster.patch("GPUNode", "n", {"status": cards(NEW)})
+
+
+def rename_the_class(cluster):
+    cluster.patch("GPUClass", "l40s", {"spec": {"source": {"devicePlugin": {"resourceName": NEW}}}})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "problem"),
+    [
+        (rename_the_plugin, rename_the_class, f"class l40s still sells {OLD}, but its cards are now {NEW} on n"),
+        (rename_the_class, rename_the_plugin, f"class l40s now sells {NEW}, but its cards are still {OLD} on n"),
+    ],
+)
+def test_a_rename_is_followed_to_its_end_and_is_neither_a_loss_nor_free_units(first, second, problem):
+    raw = pod("raw", {OLD: 2}, nodeName="n")
+    cluster = cluster_with(node("n", 4), gpu_node("n", **cards(OLD)), gpu_class("l40s"), raw, gpu_claim("a", "l40s"))
+    first(cluster)
+    assert f"warning: {problem}" in problems(cluster)
+    assert not [each for each in problems(cluster) if "lost" in each]
+    second(cluster)
+    assert problems(cluster)[0].startswith(f"warning: running on {OLD}, which is now {NEW}")
+    units = occupancies(cluster.view, cluster.view.nodes["n"], {OLD, NEW})
+    assert (units[NEW].idle, units[NEW].free, units[OLD].raw, units[OLD].lost) == (1, 1, 2, 0)
+    cluster.delete("Pod", "raw")
+    assert problems(cluster) == []
+
+
+ASKING = {"devices": {"hostDevices": [{"deviceName": RESOURCE}], "gpus": None}}
+
+
+@pytest.mark.parametrize(
+    ("template", "is_raw"),
+    [
+        ({"spec": {"domain": ASKING}}, True),
+        ({"metadata": {"annotations": None, "labels": {"a": None}}, "spec": {"domain": ASKING}}, True),
+        ({"metadata": None, "spec": {"domain": {"devices": None, "resources": {"limits": {RESOURCE: 1}}}}}, True),
+        ({"metadata": consumer(["a"]), "spec": {"domain": ASKING}}, False),
+        ({"spec": {"domain": {"devices": {"gpus": [None, {"deviceName": "example.com/nic"}]}}}}, False),
+        ({"spec": {"domain": {"devices": {"gpus": "one"}}}}, False),
+        (None, False),
+    ],
+)
+def test_a_stopped_vm_that_asks_for_a_gpu_itself_is_named_whatever_is_null(template, is_raw):
+    (maker,) = (each for each in MAKERS if each.word == "vm")
+    body = vm("desktop") | {"spec": {"template": template}}
+    assert raw_workload(maker, msgspec.json.encode(body), {RESOURCE}) == ("default/vm/desktop" if is_raw else None)
 
 
 @pytest.mark.parametrize(("days", "level"), [(1, "ok"), (350, "warning"), (366, "fault")])

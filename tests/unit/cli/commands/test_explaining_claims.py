@@ -3,7 +3,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from gpuhold.cli.commands.explain import explanation
+from gpuhold.cli.explaining.claims import explain_claim
 from gpuhold.rules.fit.demand import demand_of
 from gpuhold.rules.fit.search import find_node
 from gpuhold.rules.fit.trial import Trial
@@ -19,7 +19,7 @@ def explain(*bodies):
     cluster = PaperCluster("VirtualMachine")
     cluster.add(*bodies)
     cluster.wait()
-    return explanation(cluster.view, cluster.view.claims["default/a"], sees_all=True).data
+    return explain_claim(cluster.view, cluster.view.claims["default/a"], cluster.now, sees_all=True).data
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_stay_claim_is_not_told_that_another_node_has_room():
     cluster.cordon("z")
     cluster.add(node("empty", 1), gated_pod("p", ["a"]))
     cluster.wait()
-    found = explanation(cluster.view, cluster.view.claims["default/a"], sees_all=True).data
+    found = explain_claim(cluster.view, cluster.view.claims["default/a"], cluster.now, sees_all=True).data
     assert found["fixes"] == ["run 'kubectl uncordon z'"]
     assert "cannot move here" in found["nodes"][1]["refusals"][0]
 

@@ -1,0 +1,1 @@
+"""What `kubectl gpu explain` says."""

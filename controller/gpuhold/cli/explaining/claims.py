@@ -1,0 +1,126 @@
+"""Why a claim waits, and who waits for it."""
+
+from datetime import datetime
+from typing import Any
+
+from rich.text import Text
+
+from gpuhold.api import names
+from gpuhold.api.catalog import GPUClass
+from gpuhold.api.claims import Claim
+from gpuhold.api.meta import find_condition
+from gpuhold.cli.explaining.fixes import claim_fixes, waiter_fix
+from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, stamp
+from gpuhold.cli.views import claims, classes
+from gpuhold.cli.views.waiters import waiters_of
+from gpuhold.rules.cache.sets import find_set
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.fit.budgets import limits_on
+from gpuhold.rules.fit.mobility import stays
+from gpuhold.rules.fit.trial import Trial
+from gpuhold.rules.fit.verdicts import Verdict, verdicts
+from gpuhold.rules.output.wording import units_of
+
+_NEAREST = 5
+_FIRST_WAITERS = 10
+
+
+def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, with_waiters: bool = True) -> Report:
+    gpu_class = view.classes.get(claim.class_name)
+    is_judged = sees_all and (claim.waiting is not None or _is_stranded(view, claim))
+    budgets = _budgets(view, claim, gpu_class) if is_judged and gpu_class else []
+    nodes = verdicts(view, claim, now) if is_judged else []
+    waiters = waiters_of(view, claim, sees_all=sees_all) if with_waiters else []
+    fixes = claim_fixes(view, claim, budgets, nodes if is_judged else None)
+    if waiters and not fixes:
+        fixes += filter(None, [waiter_fix(waiters[0], [claim])])
+
+    blocks = [*_summary(view, claim, gpu_class), *fix_fields(fixes)]
+    if waiters:
+        rows = [(each.name, Text(each.reason, "yellow"), each.message) for each in waiters[:_FIRST_WAITERS]]
+        blocks += ["", Table(("WAITING", "REASON", "MESSAGE"), rows)]
+    if budgets:
+        blocks += ["", Table(("BUDGET", "FOR", "USED", "LIMIT", "VERDICT"), [_budget_row(each) for each in budgets])]
+    if nodes:
+        blocks += ["", Table(("NODE", "FREE", "VERDICT"), [_node_row(claim, each) for each in nodes[:_NEAREST]])]
+
+    offer = classes.summary(gpu_class) if gpu_class else None
+    data: dict[str, Any] = {"claim": claims.summary(claim), "class": offer, "fixes": fixes}
+    if with_waiters:
+        data["waiters"] = [each._asdict() for each in waiters]
+    if is_judged:
+        data["budgets"] = budgets
+        data["nodes"] = [
+            {"name": each.node, "free": each.free, "refusals": [obstacle.problem for obstacle in each.obstacles]}
+            for each in nodes
+        ]
+    further = {"further node": len(nodes) - _NEAREST, "further waiting workload": len(waiters) - _FIRST_WAITERS}
+    return Report(
+        data, blocks, [f"{plural(n, noun)} left out; -o yaml has all." for noun, n in further.items() if n > 0]
+    )
+
+
+def fix_fields(fixes: list[str]) -> list[Block]:
+    return [Field("Or:" if number else "Fix:", fix) for number, fix in enumerate(fixes)]
+
+
+def _is_stranded(view: View, claim: Claim) -> bool:
+    """It does not wait, but nothing could start on it."""
+    node = view.nodes.get(claim.node)
+    return node is not None and not node.schedulable and stays(view, claim) and not claim.consumer_uid
+
+
+def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block]:
+    blocks: list[Block] = [
+        Field("Claim:", f"{claim.key}, {units_of(claim.count, claim.class_name)}"),
+        Field("State:", Text.assemble(claims.phase_of(claim), _state(claim))),
+    ]
+    ready = find_condition(claim.status.conditions, names.READY)
+    if ready and ready.reason == names.CARD_FAILED:
+        blocks.append(Field(Text("Fault:", "red"), ready.message))
+    if claim.waiting:
+        blocks.append(Field("Waits:", Text.assemble((claim.waiting.reason, "yellow"), f": {claim.waiting.message}")))
+        if gpu_class and (largest := classes.largest_order(gpu_class)) is not None:
+            free = plural(gpu_class.status.free or 0, "unit")
+            blocks.append(Field("Class:", f"{free} free; the largest order that fits now is {largest}"))
+    elif _is_stranded(view, claim):
+        blocks.append(Field("Note:", "its node takes no pods, and its class says onCordon: Stay, so nothing can start"))
+    return blocks
+
+
+def _state(claim: Claim) -> str:
+    status, user = claim.status, claims.user_of(claim)
+    if claim.holds and status.held_since:
+        use = f"used by {user}" if user else "idle"
+        return f" on node {claim.node}, {use}; held and billed since {stamp(status.held_since)}"
+    if claim.lost:
+        return "; it is not billed, but counts against budgets"
+    if claim.waiting and claim.waiting.last_transition_time:
+        return f" since {stamp(claim.waiting.last_transition_time)}; not billed"
+    return "; not billed"
+
+
+def _budgets(view: View, claim: Claim, gpu_class: GPUClass) -> list[dict[str, Any]]:
+    """The set's other orders count as used, since its pod or VM needs them all."""
+    budgets, trial = [], Trial(view)
+    for other in find_set(view, claim.ref).claims:
+        if other.key != claim.key and other.class_name in view.classes:
+            trial.order(other)
+    for limit in limits_on(view, claim.namespace, gpu_class):
+        used = limit.used(view) + sum(trial.tentative_use(limit.scope, use) for use in limit.uses)
+        # A claim that has been placed once is never asked again.
+        over = max(used + claim.count - limit.units, 0) if claim.is_order else 0
+        name = f"{limit.scope.source}/{limit.scope.name}"
+        budgets.append({"name": name, "key": limit.key, "used": used, "limit": limit.units, "over": over})
+    return budgets
+
+
+def _budget_row(budget: dict[str, Any]) -> tuple[Cell, ...]:
+    verdict = Text(f"{budget['over']} over", "yellow") if budget["over"] else Text("fits", "green")
+    return budget["name"], budget["key"], budget["used"], budget["limit"], verdict
+
+
+def _node_row(claim: Claim, verdict: Verdict) -> tuple[Cell, ...]:
+    problems = Text("; ".join(obstacle.problem for obstacle in verdict.obstacles), "yellow")
+    fits = "holds it" if claim.holds and claim.node == verdict.node else "has room"
+    return verdict.node, verdict.free, problems or Text(fits, "green")

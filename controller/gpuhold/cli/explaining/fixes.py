@@ -1,0 +1,100 @@
+"""What would get a claim its units. Each fix works by itself."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gpuhold.api.claims import Claim
+from gpuhold.api.names import Reason
+from gpuhold.cli.output import plural
+from gpuhold.cli.views.claims import user_of
+from gpuhold.cli.views.classes import largest_order
+from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter
+from gpuhold.rules.cache.sets import find_set
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.fit.verdicts import Verdict, units_by_class
+
+Budgets = Sequence[dict[str, Any]]
+
+# The reasons that another node can cure.
+_ABOUT_NODES = (Reason.CAPACITY, Reason.CORDONED, Reason.DISPLACED, Reason.NODE_AFFINITY, Reason.NODE_REJECTED)
+
+
+def claim_fixes(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verdict] | None) -> list[str]:
+    """Beyond the advice in the binder's own message. `nodes` is None for a user who may not see them."""
+    if claim.deleted:
+        user = user_of(claim)
+        return [f"stop {user}; the claim goes when that has ended"] if user else [ASK_DOCTOR]
+    if not claim.waiting:
+        if not claim.holds:
+            return [ASK_DOCTOR]
+        own = [each for each in nodes or () if each.node == claim.node and each.obstacles]
+        return [", and ".join(obstacle.fix for obstacle in each.obstacles) for each in own]
+    steps = [
+        f"raise {each['key']} in {each['name']} to {each['limit'] + each['over']}" for each in budgets if each["over"]
+    ]
+    if nodes is not None and (claim.waiting.reason in _ABOUT_NODES or steps):
+        steps += _to_get_a_node(view, claim, nodes)
+    fixes = [", and ".join(steps)] if steps else []
+    if claim.waits_for(Reason.BUDGET):
+        fixes.append(f"release claims under the same budget; 'kubectl gpu claims -n {claim.namespace}' lists yours")
+    if claim.waits_for(Reason.CAPACITY) and not claim.consumer_uid:
+        fixes += _order_less(view, claim, budgets, nodes)
+        fixes += _wait(claim, nodes)
+    return fixes
+
+
+def waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
+    """For what is the pod's own trouble, and not that of its claims. The other messages carry their fix."""
+    if waiter.reason == Reason.CLAIM_IN_USE:
+        if users := sorted({user for claim in claims if (user := user_of(claim)) and user != waiter.name}):
+            return f"stop {' and '.join(users)}; of those that wait, the oldest starts next"
+    elif waiter.reason == UNSCHEDULABLE:
+        return f"create {waiter.name} again without what the scheduler refuses, or make room for it on the node"
+    elif waiter.reason == Reason.OTHER_GATE:
+        return f"have whatever set the other gate of {waiter.name}, such as Kueue, admit it"
+    elif waiter.reason == UNANSWERED:
+        return ASK_DOCTOR
+    return None
+
+
+def _to_get_a_node(view: View, claim: Claim, nodes: Sequence[Verdict]) -> list[str]:
+    nearest = next((each for each in nodes if each.is_candidate), None)
+    if not nearest:
+        units = " and ".join(f"{count} of {name}" for name, count in sorted(units_by_class(view, claim).items()))
+        return [f"add a node with {units}" + (" that the claim's nodeSelector selects" if claim.node_selector else "")]
+    steps = [obstacle.fix for obstacle in nearest.obstacles]
+    rivals = (each for each in view.claims.values() if each.class_name == claim.class_name and not each.holds)
+    older = sum(
+        each.waits_for(Reason.CAPACITY) and (each.created, each.key) < (claim.created, claim.key) for each in rivals
+    )
+    if steps and older and not claim.holds:
+        steps.append(f"add to that what {plural(older, 'older claim')} in the queue may take first")
+    return steps
+
+
+def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verdict] | None) -> Iterator[str]:
+    gpu_class, claim_set = view.classes.get(claim.class_name), find_set(view, claim.ref)
+    if not gpu_class or len(claim_set.claims) > 1:
+        return
+    if nodes is None:
+        # The class's figure knows nothing of the claim's nodeSelector.
+        largest, how = largest_order(gpu_class) or 0, " without a nodeSelector" if claim.node_selector else ""
+    else:
+        largest, how = max((each.free for each in nodes if each.lacks_only_units), default=0), ""
+    largest = min(largest, claim.count - max((each["over"] for each in budgets), default=0))
+    if largest <= 0 or (largest == claim.count and not how):
+        return
+    count = f"{largest} or fewer" if largest > 1 else "1"
+    if claim.origin:
+        yield f"create its pod or VM again with a count of {count} in the claimTemplate"
+    else:
+        # A pod's request cannot change.
+        again = ", and create the pods and VMs that wait for it again" if claim_set.consumers else ""
+        yield f"release it and order {count}{how}{again}"
+
+
+def _wait(claim: Claim, nodes: Sequence[Verdict] | None) -> Iterator[str]:
+    if nodes is None:
+        yield "ask your administrator whether any node can take it; if one can, it is placed as soon as that has room"
+    elif any(each.is_only_busy for each in nodes):
+        yield "wait: it is placed by itself as soon as a node has room"
