@@ -8,7 +8,7 @@ short_description: Apply or delete Kubernetes objects
 version_added: 0.1.0
 description:
   - Sends objects to the API server with server-side apply, in order, or deletes them in reverse order.
-  - An object that the server refuses does not stop the others. The task fails at the end and names it.
+  - By default, an object that the server refuses does not stop the others. The task fails at the end and names it.
   - The values of Secrets are hidden in results and diffs. Set C(no_log) to hide the task's arguments too.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
@@ -40,6 +40,13 @@ options:
     description: Take over fields that another manager set to other values, instead of failing.
     type: bool
     default: false
+  on_refusal:
+    description:
+      - With V(stop), nothing is sent after an object that the server refuses.
+      - Use it when an earlier object guards a later one, as a policy guards a role binding.
+    type: str
+    choices: [continue, stop]
+    default: continue
   wait:
     description:
       - Wait until deleted objects are gone, CRDs are established, workloads are rolled out, Pods are ready and
@@ -89,6 +96,11 @@ refusals:
   returned: when an object was refused
   type: list
   elements: str
+withheld_objects:
+  description: The objects that were not sent because of O(on_refusal=stop).
+  returned: when an object was refused
+  type: list
+  elements: str
 """
 
 import time
@@ -105,6 +117,7 @@ ARGUMENTS: dict[str, Any] = {
     "namespace": {"type": "str"},
     "field_manager": {"type": "str", "default": "gpuhold"},
     "force_conflicts": {"type": "bool", "default": False},
+    "on_refusal": {"type": "str", "choices": ["continue", "stop"], "default": "continue"},
     "wait": {"type": "bool", "default": False},
     "wait_condition": {"type": "str"},
     "wait_timeout": {"type": "int", "default": 120},
@@ -146,12 +159,16 @@ def main() -> None:
     )
     outcomes: list[Outcome] = []
     refusals: list[str] = []
+    withheld: list[str] = []
     result: Json = {}
     try:
         items = parse(params["definition"])
         # Ansible echoes the arguments, which would show a Secret's values.
         params["definition"] = [title(item) for item in items]
         for item in items if present else reversed(items):
+            if refusals and params["on_refusal"] == "stop":
+                withheld.append(title(item))
+                continue
             try:
                 outcomes.append(applier.apply(item) if present else applier.delete(item))
             except ApiError as error:
@@ -162,7 +179,8 @@ def main() -> None:
         result = changes(outcomes, module._diff)
         if refusals:
             others = f" ({len(refusals) - 1} more refused: see refusals)" if len(refusals) > 1 else ""
-            module.fail_json(msg=refusals[0] + others, refusals=refusals, **result)
+            rest = " (the objects after it were not sent: see withheld_objects)" if withheld else ""
+            module.fail_json(msg=refusals[0] + others + rest, refusals=refusals, withheld_objects=withheld, **result)
         if params["wait"] and not module.check_mode:
             deadline = time.monotonic() + params["wait_timeout"]
             for outcome in outcomes:

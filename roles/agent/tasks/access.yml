@@ -3,6 +3,7 @@
   gpuhold.k8s.k8s_apply:
     definition: "{{ agent_base_manifests + (agent_systemd_manifests if 'systemd' in agent_modes else []) }}"
     force_conflicts: true
+    on_refusal: stop
   when: agent_modes | reject('eq', 'none') | length > 0
   run_once: true # noqa: run-once[task]
   module_defaults:

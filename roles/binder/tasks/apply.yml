@@ -1,8 +1,9 @@
 ---
-- name: Apply the CRDs, namespace and RBAC
+- name: Apply the CRDs, the namespace, the leader's fence and RBAC
   gpuhold.k8s.k8s_apply:
     definition: "{{ binder_base_manifests }}"
     force_conflicts: true
+    on_refusal: stop
     wait: true
 
 # A replica is not ready until it has found this configuration and put its CA into it.
@@ -35,6 +36,7 @@
   gpuhold.k8s.k8s_apply:
     definition: "{{ binder_tenant_manifests }}"
     force_conflicts: true
+    on_refusal: stop
 
 # In external mode a Deployment left from before would be a second binder.
 - name: Run the binder's Deployment, or in external mode remove it
@@ -42,6 +44,7 @@
     definition: "{{ binder_workload_manifests }}"
     state: "{{ 'present' if binder_mode == 'deployment' else 'absent' }}"
     force_conflicts: true
+    on_refusal: stop
     wait: "{{ binder_wait }}"
     wait_timeout: "{{ binder_wait_timeout }}"
 

@@ -20,14 +20,15 @@ binder_crds: >-
      | map('to_json') }}
 
 # The manifests as YAML text, in the order of applying. Building them needs no cluster.
+# The settings come before the policies that read them, and each policy before the rights that it confines.
 binder_base_manifests:
   - "{{ binder_crds }}"
   - "{{ lookup('ansible.builtin.template', 'namespace.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'vm-rbac.yaml.j2') }}"
-  - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
-  - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
 binder_webhook_manifests:
   - "{{ lookup('ansible.builtin.template', 'webhooks.yaml.j2') }}"
 binder_tenant_manifests:
