@@ -31,8 +31,14 @@ options:
       - Nodes that are not Ready are never waited for.
     type: bool
     default: false
+  replace_pods:
+    description:
+      - Kubernetes counts Nodes that are down against the DaemonSet's C(maxUnavailable), and they can stall an update.
+      - With this and O(wait), the module then deletes the other Nodes' old pods itself, within that same limit.
+    type: bool
+    default: false
   wait_timeout:
-    description: Seconds to wait.
+    description: Seconds to wait. During an update they start again whenever one more pod has synced.
     type: int
     default: 300
 """
@@ -47,6 +53,11 @@ EXAMPLES = r"""
 RETURN = r"""
 changed_nodes:
   description: The Nodes whose mode changed.
+  returned: success
+  type: list
+  elements: str
+replaced_pods:
+  description: The names of the pods that O(replace_pods) deleted.
   returned: success
   type: list
   elements: str
@@ -67,25 +78,45 @@ ARGUMENTS: dict[str, Any] = {
     "modes": {"type": "dict", "default": {}},
     "namespace": {"type": "str", "default": "gpuhold-agent"},
     "wait": {"type": "bool", "default": False},
+    "replace_pods": {"type": "bool", "default": False},
     "wait_timeout": {"type": "int", "default": 300},
 }
 POLL_INTERVAL = 1.0
 LACKS_SHOWN = 5
 
 
-def wait(placement: Placement, modes: dict[str, str], timeout: int) -> None:
+def pause(lacks: list[str], deadline: float) -> None:
+    if time.monotonic() >= deadline:
+        more = f"; and {len(lacks) - LACKS_SHOWN} more" if len(lacks) > LACKS_SHOWN else ""
+        raise ClusterError(f"Timed out waiting for the agent's DaemonSet: {'; '.join(lacks[:LACKS_SHOWN])}{more}.")
+    time.sleep(POLL_INTERVAL)
+
+
+def wait_until_left(placement: Placement, modes: dict[str, str], timeout: int) -> None:
     deadline = time.monotonic() + timeout
     leaving = {node for node, mode in modes.items() if mode in OTHER_MODES}
-    while lacks := placement.pods_left_on(leaving) if modes else placement.rollout_lacks():
-        if time.monotonic() >= deadline:
-            more = f"; and {len(lacks) - LACKS_SHOWN} more" if len(lacks) > LACKS_SHOWN else ""
-            raise ClusterError(f"Timed out waiting for the agent's DaemonSet: {'; '.join(lacks[:LACKS_SHOWN])}{more}.")
-        time.sleep(POLL_INTERVAL)
+    while lacks := placement.pods_left_on(leaving):
+        pause(lacks, deadline)
+
+
+def wait_until_rolled_out(placement: Placement, replace_pods: bool, timeout: int) -> list[str]:
+    replaced = []
+    most_synced, deadline = 0, time.monotonic() + timeout
+    while lacks := (rollout := placement.rollout()).lacks():
+        if rollout.synced > most_synced:
+            most_synced, deadline = rollout.synced, time.monotonic() + timeout
+        for pod in rollout.overdue_pods() if replace_pods else []:
+            placement.delete_pod(pod)
+            replaced.append(pod["metadata"]["name"])
+        pause(lacks, deadline)
+    return replaced
 
 
 def main() -> None:
     module, client = cluster_module(ARGUMENTS)
     modes, placement = module.params["modes"], Placement(client, module.params["namespace"])
+    timeout = module.params["wait_timeout"]
+    replaced: list[str] = []
     try:
         before = placement.modes()
         for node, mode in modes.items():
@@ -97,12 +128,16 @@ def main() -> None:
         if not module.check_mode:
             for node in changed:
                 placement.set_mode(node, modes[node])
-            if module.params["wait"]:
-                wait(placement, modes, module.params["wait_timeout"])
+            if module.params["wait"] and modes:
+                wait_until_left(placement, modes, timeout)
+            elif module.params["wait"]:
+                replaced = wait_until_rolled_out(placement, module.params["replace_pods"], timeout)
         unused = placement.daemonset_unused({**before, **modes})
     except ClusterError as error:
         module.fail_json(msg=str(error))
-    module.exit_json(changed=bool(changed), changed_nodes=changed, daemonset_unused=unused)
+    module.exit_json(
+        changed=bool(changed or replaced), changed_nodes=changed, replaced_pods=replaced, daemonset_unused=unused
+    )
 
 
 if __name__ == "__main__":

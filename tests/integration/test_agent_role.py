@@ -30,9 +30,10 @@ def served_nodes(api):
 def test_preflight_names_everything_that_is_wrong_and_changes_nothing(hosts, ansible, api):
     ansible.hosts = {}
     wrong = {"agent_mode": "daemonset", "agent_interval": "30", "agent_namespace": "kube-system"}
+    wrong["agent_max_unavailable"] = "0%"
     run = ansible.playbook("gpuhold.k8s.onboard", variables=wrong, check=False)
     assert (run.returncode, run.changed) == (2, 0)
-    for words in "has no image", "agent_interval must", "agent_namespace must":
+    for words in "has no image", "agent_interval must", "agent_namespace must", "agent_max_unavailable must":
         assert words in run.output
 
 
@@ -43,6 +44,25 @@ def test_without_hosts_every_node_gets_a_pod_and_one_that_is_down_is_not_waited_
     assert {pod["spec"]["nodeName"] for pod in running} == {"a", "b"}
     assert [list(volume) for volume in running[0]["spec"]["volumes"]] == [["name", "hostPath"]]
     assert api.find("ClusterRoleBinding", "gpuhold:gpunode-writer:kubelets") is None
+
+
+def test_an_update_goes_node_by_node_and_past_a_node_that_is_down(hosts, ansible, api, control_plane):
+    nodes = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in api.list("Pod", NAMESPACE)}
+    start = len(control_plane.writes())
+    ansible.playbook("gpuhold.k8s.onboard", variables=DAEMONSET | {"agent_image": "example.com/gpuhold:2"})
+
+    running = api.list("Pod", NAMESPACE, fields="status.phase=Running")
+    images = {pod["spec"]["nodeName"]: pod["spec"]["containers"][0]["image"] for pod in running}
+    assert images == dict.fromkeys("ab", "example.com/gpuhold:2")
+    new = {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in running}
+    steps = []
+    for event in sorted(control_plane.writes()[start:], key=lambda event: event["requestReceivedTimestamp"]):
+        name = event["objectRef"].get("name")
+        if event["verb"] == "delete" and nodes.get(name) in images:
+            steps.append(("stopped", nodes[name]))
+        elif event["objectRef"].get("subresource") == "status" and name in new:
+            steps.append(("started", new[name]))
+    assert [step for step, _ in dict.fromkeys(steps)] == ["stopped", "started", "stopped", "started"]
 
 
 def test_a_host_with_another_mode_loses_its_pod(hosts, ansible, api):

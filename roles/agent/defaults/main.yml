@@ -23,5 +23,6 @@ agent_tolerations: [{operator: Exists}]
 agent_resources: {requests: {cpu: 10m, memory: 80Mi}, limits: {memory: 256Mi}}
 agent_host_network: false
 agent_probe_port: 8081
+agent_max_unavailable: 10%
 agent_wait: true
 agent_wait_timeout: 300

@@ -92,12 +92,16 @@ argument_specs:
         description: The port of the pods' probes.
         type: int
         default: 8081
+      agent_max_unavailable:
+        description: On how many Nodes at once an update replaces the DaemonSet's pod, as a number or a percentage.
+        type: raw
+        default: 10%
       agent_wait:
         description: Wait until the DaemonSet's pod on every Ready Node has synced.
         type: bool
         default: true
       agent_wait_timeout:
-        description: Seconds to wait.
+        description: Seconds to wait for the next pod.
         type: int
         default: 300
   preflight:

@@ -18,3 +18,6 @@
       - >-
         {{ '' if agent_interval | string | replace(' ', '') is match('(?=.*[1-9])([0-9]+[hms])+$') else
            'agent_interval must be a duration of at least a second, such as 30s or 1m30s.' }}
+      - >-
+        {{ '' if agent_rollout_step is match('([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$') else
+           'agent_max_unavailable must be a number of Nodes, such as 2, or a percentage from 1% to 100%.' }}

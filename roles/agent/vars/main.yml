@@ -13,6 +13,8 @@ agent_workload_manifests:
   - "{{ lookup('ansible.builtin.template', 'daemonset-access.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'daemonset.yaml.j2') }}"
 
+agent_rollout_step: "{{ agent_max_unavailable | string | replace(' ', '') }}"
+
 agent_connection:
   kubeconfig: "{{ agent_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
   context: "{{ agent_context or lookup('ansible.builtin.env', 'K8S_AUTH_CONTEXT') }}"
