@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 # The role runs on the control node. The GPU hosts are named so that their group's variables apply and --limit
 # does not skip the play; none is contacted.
 - name: Publish the catalog
@@ -7,3 +10,6 @@
   run_once: true # noqa: run-once[play]
   roles:
     - gpuhold.k8s.catalog
+  post_tasks:
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml

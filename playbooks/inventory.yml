@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 - name: List the fleet's GPUs
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'all') }}"
   gather_facts: false

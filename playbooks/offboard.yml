@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 - name: Remove the agent and the GPUNode of the chosen hosts
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts') }}"
   gather_facts: false
@@ -13,3 +16,6 @@
       ansible.builtin.import_role:
         name: gpuhold.k8s.agent
         tasks_from: offboard
+
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml

@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 - name: Report each host's GPUs to the cluster
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts') }}"
   gather_facts: false
@@ -44,3 +47,6 @@
         name: gpuhold.k8s.agent
         tasks_from: without_hosts
       when: gpu_hosts_pattern is undefined and groups.gpu_hosts | default([]) | length == 0
+
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml

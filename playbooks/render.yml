@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 # The GPU hosts are named so that their group's variables apply; neither they nor a cluster is contacted.
 - name: Write gpuhold's manifests to a folder
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"

@@ -1,4 +1,7 @@
 ---
+- name: Check the inventory
+  ansible.builtin.import_playbook: plays/check_inventory.yml
+
 - name: Remove gpuhold from the cluster
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"
   gather_facts: false
@@ -18,3 +21,6 @@
         name: gpuhold.k8s.agent
         tasks_from: systemd_absent
       when: agent_mode == 'systemd' and agent_manage_host | bool
+
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml

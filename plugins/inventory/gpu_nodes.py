@@ -10,6 +10,7 @@ description:
   - Makes a host of each GPUNode, in the groups C(gpu_hosts), C(gpu_vendor_VENDOR) and C(gpu_model_MODEL).
   - Each has C(ansible_host), C(gpu_node_name), C(gpu_count), C(gpu_vendors), C(gpu_models), C(gpu_devices),
     C(gpu_resource_names), C(gpu_degraded) and C(gpu_node_labels). Values from the cluster are never templated.
+  - C(gpu_listed_by) records the file and its cluster, so that the collection's playbooks refuse to act on another.
   - The file's name must end in C(gpu_nodes.yml) or C(gpu_nodes.yaml).
 author: The gpuhold maintainers (!UNKNOWN)
 requirements:
@@ -66,6 +67,8 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
 from ..filter.resolve_kubeconfig import resolve_kubeconfig
 from ..module_utils.gpuhold_host.api_client import GPU_API, ApiClient, ClusterError, Json
+from ..module_utils.gpuhold_host.kubeconfig import find_cluster
+from ..plugin_utils.cluster_choices import LISTED_BY
 
 # A node writes its own addresses, and this one goes on ssh's command line.
 ADDRESS = re.compile(r"[0-9A-Za-z:][0-9A-Za-z:.-]*")
@@ -108,11 +111,18 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
         super().parse(inventory, loader, path, cache)
         self._read_config_data(path)
         kubeconfig, context = self.get_option("kubeconfig"), self.get_option("context")
-        hosts = self._read_hosts(ApiClient(kubeconfig, context))
+        try:
+            listed = find_cluster(kubeconfig, context)
+            hosts = self._read_hosts(ApiClient(kubeconfig, listed.context))
+        except ClusterError as error:
+            raise AnsibleParserError(str(error)) from None
         cluster = {"gpu_kubeconfig": kubeconfig and resolve_kubeconfig(kubeconfig), "gpu_context": context}
         inventory.add_group("gpu_hosts")
         for variables in hosts:
             self._add_host(variables | {key: value for key, value in cluster.items() if value})
+        # Another source may list a host of the same name. With no host at all, the group keeps the record.
+        for each in [inventory.get_host(host["gpu_node_name"]) for host in hosts] or [inventory.groups["gpu_hosts"]]:
+            each.set_variable(LISTED_BY, [*each.vars.get(LISTED_BY, []), {"source": str(path), **listed._asdict()}])
 
     def _read_hosts(self, client: ApiClient) -> list[dict[str, Any]]:
         query = {"labelSelector": self.get_option("label_selector") or ""}
@@ -123,8 +133,6 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
                 for node in client.items("/api/v1/nodes", query)
                 if node["metadata"]["name"] in gpu_nodes
             ]
-        except ClusterError as error:
-            raise AnsibleParserError(str(error)) from None
         finally:
             client.close()
 

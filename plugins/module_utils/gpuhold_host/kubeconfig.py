@@ -1,4 +1,4 @@
-"""Find and load credentials.
+"""Find the cluster that a kubeconfig means, and load its credentials.
 
 The library's own errors quote whole kubeconfig entries, tokens included, so none of their text is passed on.
 """
@@ -7,13 +7,34 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, Union
+from typing import Any, NamedTuple, Union
 
 from .api_errors import ClusterError
 
 Kubeconfig = Union[str, dict[str, Any], None]
 
+_DEFAULT_PATH = "~/.kube/config"
 _HOW_TO_CHOOSE = "Set gpu_kubeconfig (playbooks), the kubeconfig option or KUBECONFIG to the cluster's kubeconfig file."
+
+
+class Cluster(NamedTuple):
+    """`context` is empty for the pod's ServiceAccount."""
+
+    context: str
+    server: str
+
+    def __str__(self) -> str:
+        who = f"context {self.context}" if self.context else "this pod's ServiceAccount"
+        return f"{who}, server {self.server}"
+
+
+def find_cluster(kubeconfig: Kubeconfig, context: str | None) -> Cluster:
+    """The cluster that `load_configuration` would reach. This contacts nothing and runs no credential plugin."""
+    source = _source(kubeconfig, context)
+    if source is None:
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+        return Cluster("", f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}")
+    return _choose(source, context)
 
 
 def load_configuration(kubeconfig: Kubeconfig, context: str | None) -> Any:
@@ -30,37 +51,46 @@ def load_configuration(kubeconfig: Kubeconfig, context: str | None) -> Any:
         )
 
     configuration = client.Configuration()
-    source = kubeconfig or os.environ.get("KUBECONFIG")
-    if not source and not _exists("~/.kube/config") and os.environ.get("KUBERNETES_SERVICE_HOST"):
+    source = _source(kubeconfig, context)
+    if source is None:
         try:
             config.load_incluster_config(configuration)
         except (config.ConfigException, OSError):
             raise ClusterError(f"There is no kubeconfig and no ServiceAccount token. {_HOW_TO_CHOOSE}") from None
     else:
-        _load(source or "~/.kube/config", context or None, configuration)
+        _load(source, _choose(source, context).context, configuration)
     return configuration
 
 
-def _exists(paths: str) -> bool:
-    return any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep))
-
-
-def _load(source: str | dict[str, Any], context: str | None, configuration: Any) -> None:
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
+def _source(kubeconfig: Kubeconfig, context: str | None) -> Kubeconfig:
+    """None stands for the pod's ServiceAccount. Whoever names a context does not mean that."""
+    source = kubeconfig or os.environ.get("KUBECONFIG")
+    if not source and not context and not _files(_DEFAULT_PATH) and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return None
     if isinstance(source, str) and ("\n" in source.strip() or source.lstrip().startswith("{")):
         raise ClusterError("The kubeconfig is a file's text. Give its path, or parse it with the from_yaml filter.")
-    if isinstance(source, str):
-        source = source.strip()
-    name = f"The kubeconfig {source}" if isinstance(source, str) else "The kubeconfig"
-    if isinstance(source, str) and not _exists(source):
-        raise ClusterError(f"{name} does not exist. {_HOW_TO_CHOOSE}")
+    return source.strip() if isinstance(source, str) and source else source or _DEFAULT_PATH
 
+
+def _files(paths: str) -> list[str]:
+    return [path for path in map(os.path.expanduser, paths.split(os.pathsep)) if os.path.exists(path)]
+
+
+def _title(source: Kubeconfig) -> str:
+    return f"The kubeconfig {source}" if isinstance(source, str) else "The kubeconfig"
+
+
+def _choose(source: Kubeconfig, context: str | None) -> Cluster:
+    name = _title(source)
+    if isinstance(source, str) and not _files(source):
+        raise ClusterError(f"{name} does not exist. {_HOW_TO_CHOOSE}")
     try:
-        content: Any = KubeConfigMerger(source).config if isinstance(source, str) else source
-        values = content.value if isinstance(source, str) else content
-        contexts = [str(entry["name"]) for entry in values["contexts"]]
-        context = context or values.get("current-context")
+        documents: list[Any] = [_read(path) for path in _files(source)] if isinstance(source, str) else [source]
+        contexts, clusters = _entries(documents, "context"), _entries(documents, "cluster")
+        # As in kubectl, the first file that has a current context decides. The library would take the last.
+        context = context or next(
+            (str(each["current-context"]) for each in documents if each.get("current-context")), ""
+        )
     except OSError as error:
         raise ClusterError(f"{name} cannot be read ({error.strerror}). {_HOW_TO_CHOOSE}") from None
     except Exception:
@@ -72,14 +102,40 @@ def _load(source: str | dict[str, Any], context: str | None, configuration: Any)
         raise ClusterError(
             f"{name} {problem}. Set gpu_context (playbooks) or the context option to one of: {', '.join(contexts)}."
         )
+    server = str(clusters.get(str(contexts[context].get("cluster")), {}).get("server"))
+    if not server.startswith(("https://", "http://")):
+        raise _incomplete(source, context)
+    return Cluster(context, server.rstrip("/"))
+
+
+def _read(path: str) -> Any:
+    import yaml
+
+    with open(path) as file:
+        return yaml.safe_load(file)
+
+
+def _entries(documents: list[Any], kind: str) -> dict[str, dict[str, Any]]:
+    """Of several entries with one name, the first counts."""
+    found: dict[str, dict[str, Any]] = {}
+    for document in documents:
+        for entry in document.get(f"{kind}s") or []:
+            found.setdefault(str(entry["name"]), dict(entry.get(kind) or {}))
+    return found
+
+
+def _load(source: Kubeconfig, context: str, configuration: Any) -> None:
+    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
     try:
+        content = KubeConfigMerger(source).config if isinstance(source, str) else source
         KubeConfigLoader(content, active_context=context, config_base_path=None).load_and_set(configuration)
-        usable = configuration.host.startswith(("https://", "http://")) and configuration.host != "http://localhost"
     except Exception:
-        usable = False
-    if not usable:
-        raise ClusterError(
-            f"{name} has an incomplete context '{context}'. Check its cluster's server address, its user, "
-            "and that the certificate, key and token files they name exist."
-        )
+        raise _incomplete(source, context) from None
+
+
+def _incomplete(source: Kubeconfig, context: str) -> ClusterError:
+    return ClusterError(
+        f"{_title(source)} has an incomplete context '{context}'. Check its cluster's server address, its user, "
+        "and that the certificate, key and token files they name exist."
+    )

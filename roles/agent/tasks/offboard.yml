@@ -1,4 +1,7 @@
 ---
+- name: Name the cluster
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/name_cluster.yml
+
 - name: Take the host out of gpuhold
   ignore_unreachable: "{{ agent_force | bool }}"
   module_defaults:

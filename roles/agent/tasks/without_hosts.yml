@@ -1,4 +1,7 @@
 ---
+- name: Name the cluster
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/name_cluster.yml
+
 - name: Set up the cluster's part alone
   vars:
     agent_node_modes: {}

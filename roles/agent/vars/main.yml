@@ -17,7 +17,7 @@ agent_rollout_step: "{{ agent_max_unavailable | string | replace(' ', '') }}"
 
 agent_connection:
   kubeconfig: "{{ agent_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-  context: "{{ agent_context or lookup('ansible.builtin.env', 'K8S_AUTH_CONTEXT') }}"
+  context: "{{ gpu_target.contexts[inventory_hostname] }}"
 agent_is_local: "{{ ansible_connection | default('ssh') in ['local', 'ansible.builtin.local'] }}"
 agent_become: "{{ gpu_become | default(not agent_is_local) }}"
 

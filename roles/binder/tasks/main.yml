@@ -1,10 +1,13 @@
 ---
+- name: Name the cluster
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/name_cluster.yml
+
 - name: Install from the control node
   run_once: true # noqa: run-once[task]
   module_defaults:
     group/gpuhold.k8s.cluster:
       kubeconfig: "{{ binder_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-      context: "{{ binder_context or omit }}"
+      context: "{{ gpu_target.context }}"
   block:
     - name: Check before changing anything
       ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml

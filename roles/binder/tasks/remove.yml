@@ -10,7 +10,7 @@
 - name: Remove gpuhold's objects
   gpuhold.k8s.gpu_uninstall:
     kubeconfig: "{{ binder_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-    context: "{{ binder_context or omit }}"
+    context: "{{ gpu_target.context }}"
     purge: "{{ gpu_purge | default(false) }}"
     wait_timeout: "{{ binder_wait_timeout }}"
   register: binder_removal

@@ -1,4 +1,7 @@
 ---
+- name: Name the cluster
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/name_cluster.yml
+
 - name: Uninstall from the control node
   ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:

@@ -1,4 +1,7 @@
 ---
+- name: Name the cluster
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/name_cluster.yml
+
 - name: Publish from the control node
   ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
   vars:
@@ -7,4 +10,4 @@
   module_defaults:
     group/gpuhold.k8s.cluster:
       kubeconfig: "{{ catalog_kubeconfig | gpuhold.k8s.resolve_kubeconfig }}"
-      context: "{{ catalog_context or omit }}"
+      context: "{{ gpu_target.context }}"

@@ -1,0 +1,12 @@
+---
+# Every playbook begins with this. It needs some host to fail on, even when the pattern matches none. None is contacted.
+- name: Check the inventory
+  hosts: "{{ gpu_checked_hosts if query('ansible.builtin.inventory_hostnames', gpu_checked_hosts) else 'all,localhost' }}"
+  gather_facts: false
+  vars:
+    gpu_checked_hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'all', true) }}"
+  tasks:
+    - name: Refuse an inventory that was not read, and a pattern that matches nothing
+      gpuhold.k8s.check_inventory:
+      run_once: true # noqa: run-once[task]
+      tags: [always]
