@@ -26,7 +26,7 @@ MAX_ARRIVING_BYTES = 128 * 1024 * 1024
 # At the cap, places change hands no faster than this, which leaves each newcomer the time to send its request.
 _EVICTIONS_PER_SECOND = 1000
 # In one round of the event loop, so that a burst does not hold it.
-_ACCEPTS_PER_ROUND, _HANDSHAKES_PER_ROUND = 32, 8
+_ACCEPTS_PER_ROUND, _HANDSHAKES_PER_ROUND = 32, 4
 # Small, so that a handler that reads slowly slows its sender.
 _READ_AHEAD_BYTES = 16 * 1024
 
