@@ -219,8 +219,9 @@ def test_the_pods_own_selector_affinity_volumes_and_gates_are_respected(api, kub
 
     theirs = [{"name": "example.com/queue"}]
     fleet.start_pod("gated", ["held"], schedulingGates=theirs)
-    api.wait_for("Pod", "gated", lambda found: found["spec"]["schedulingGates"] == theirs, "picky")
-    api.patch("Pod", "gated", {"spec": {"schedulingGates": None}}, "picky")
+    assert "example.com/queue" in fleet.wait_reason("held", "OtherGate")
+    assert (fleet.status("held")["phase"], "affinity" in api.get("Pod", "gated", "picky")["spec"]) == ("Bound", False)
+    api.patch("Pod", "gated", {"spec": {"schedulingGates": [{"name": "gpu.cozystack.io/claims"}]}}, "picky")
     runs_on("b", "gated")
 
     fleet.start_pod("nowhere", ["held"], nodeSelector={"slot": "gone"})

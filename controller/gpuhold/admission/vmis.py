@@ -5,10 +5,9 @@ waits for it at the gate, as any pod does.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
 
 from gpuhold.admission.consumers import MIGRATION_LABEL, Claimed, find_claimed, read_references, titles
-from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
+from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import kinds
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
@@ -28,7 +27,7 @@ def admit_vmi(view: View, config: Config, request: Request) -> Admitted:
     _check_devices(domain.get("devices") or {}, items, wanted, gpu_names)
     _check_resources(domain.get("resources") or {}, items, gpu_names)
 
-    vmi = deepcopy(request.object)
+    vmi = copied(request.object)
     devices = section(vmi, "spec", "domain", "devices")
     # Entries under our names are from an earlier pass, or carry the user's display options.
     given = {each["name"]: each for each in devices.get("gpus") or ()}

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     syncer = Syncer(options)
     if options.health_probe_bind_address and not options.once:
         try:
-            serve_probes(options.health_probe_bind_address, syncer.succeeded_once.is_set)
+            serve_probes(options.health_probe_bind_address, syncer.is_current)
         except OSError as error:
             log.error(f"Cannot serve the probes ({error.strerror}). Give --health-probe-bind-address another address.")
             return 1

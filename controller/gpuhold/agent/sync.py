@@ -1,6 +1,7 @@
 """One sync: read the host, then write its GPUNode."""
 
 import logging
+import math
 import time
 from threading import Event
 
@@ -14,6 +15,9 @@ from gpuhold_host.writer import publish
 
 log = logging.getLogger(__name__)
 
+# A kubelet restart fails a sync or two, which should not make the pod unready.
+_STALE_AFTER_SYNCS, _STALE_AFTER_SECONDS = 3, 90.0
+
 
 class Syncer:
     def __init__(self, options: Options) -> None:
@@ -23,6 +27,12 @@ class Syncer:
         self._lock = HostLock(options.pod_resources_socket)
         self._warnings: set[str] = set()
         self._working = False
+        self._succeeded_at = -math.inf
+
+    def is_current(self) -> bool:
+        """Whether a sync has lately succeeded. If not, the GPUNode may be out of date."""
+        stale_after = max(_STALE_AFTER_SYNCS * self._options.interval.total_seconds(), _STALE_AFTER_SECONDS)
+        return time.monotonic() - self._succeeded_at < stale_after
 
     def sync(self) -> None:
         """Never raises: the next sync may fare better."""
@@ -34,7 +44,7 @@ class Syncer:
             self._working = False
         else:
             self.succeeded_once.set()
-            self._working = True
+            self._working, self._succeeded_at = True, time.monotonic()
 
     def _sync(self) -> None:
         options, seconds = self._options, self._options.interval.total_seconds()

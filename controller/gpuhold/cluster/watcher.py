@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from datetime import datetime, timezone
 
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source
@@ -10,10 +9,6 @@ from gpuhold.kube.client import Client
 from gpuhold.kube.reflector import Reflector
 from gpuhold.kube.tasks import race
 from gpuhold.rules.cache.cache import Cache
-
-
-def utc_now() -> datetime:
-    return datetime.now(timezone.utc)
 
 
 class Watcher:
