@@ -83,6 +83,12 @@ def _is_easy(storm, claim):
     return is_open and "nodeSelector" not in claim["spec"] and "deletionTimestamp" not in claim["metadata"]
 
 
+def _share_hardware(storm, claims):
+    """No host has two sorts of card."""
+    classes = [storm.find("GPUClass", claim["spec"]["className"]) for claim in claims]
+    return len({each["spec"].get("hardware", {}).get("model") for each in classes}) <= 1
+
+
 def every_pod_that_can_start_has(storm):
     for pod in storm.all("Pod"):
         claims = [storm.find("GPUClaim", key) for key in facts.named(pod)]
@@ -107,7 +113,7 @@ def every_set_is_on_one_node(storm):
         if not any(facts.key_of(claim) in each for each in sets)
     ]:
         claims = [claim for key in members if (claim := storm.find("GPUClaim", key))]
-        if all(_is_easy(storm, claim) for claim in claims):
+        if all(_is_easy(storm, claim) for claim in claims) and _share_hardware(storm, claims):
             assert all(map(facts.holds, claims)), f"{members} are not all held"
             assert len({claim["status"]["nodeName"] for claim in claims}) <= 1, f"{members} are split"
 
