@@ -19,15 +19,29 @@ def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> No
     update.changes.report(kinds.BUDGET, name)
     if old and new and (old.selector, old.limits) == (new.selector, new.limits):
         return
-    index = update.store.budget_index
+    index, namespaces, scope = update.store.budget_index, update.view.namespaces, Scope(BUDGET_SCOPE, name)
     index.replace_budget(name, new)
-    affected = dict.fromkeys(index.namespaces_in_scope[Scope(BUDGET_SCOPE, name)])
-    if new:
-        namespaces = update.view.namespaces
-        affected |= {each: None for each in index.namespaces_for(new) if new.selector.admits(namespaces[each].labels)}
-    for namespace in affected:
-        _update_scopes(update, namespace)
+    before = dict.fromkeys(index.namespaces_in_scope[scope])
+    after = (
+        {each: None for each in index.namespaces_for(new) if new.selector.admits(namespaces[each].labels)}
+        if new
+        else {}
+    )
+    for namespace in before | after:
+        if namespace not in before:
+            index.namespaces_in_scope.add(scope, namespace)
+        elif namespace not in after:
+            index.namespaces_in_scope.discard(scope, namespace)
+        _set_budget_scope(update, namespace, scope, applies=namespace in after)
         _revisit_orders(update, namespace)
+
+
+def _set_budget_scope(update: Update, namespace: str, scope: Scope, *, applies: bool) -> None:
+    """The namespace's other scopes stay, which is cheaper than finding them again for thousands of namespaces."""
+    scopes = update.view.ledger.scopes(namespace)
+    if (scope in scopes) != applies:
+        budgets = sorted({each for each in scopes if each.source == BUDGET_SCOPE} ^ {scope})
+        update.store.ledger.set_scopes(namespace, (*budgets, *(each for each in scopes if each.source == TENANT_SCOPE)))
 
 
 def tenant_changed(update: Update, old: Tenant | None, new: Tenant | None) -> None:
@@ -36,8 +50,8 @@ def tenant_changed(update: Update, old: Tenant | None, new: Tenant | None) -> No
 
 
 def _revisit_orders(update: Update, namespace: str) -> None:
-    keys = update.store.claims_in_namespace[namespace]
-    update.changes.revisit_claims(key for key in keys if update.view.claims[key].is_order)
+    if keys := update.store.claims_in_namespace[namespace]:
+        update.changes.revisit_claims(key for key in keys if update.view.claims[key].is_order)
 
 
 def _update_scopes(update: Update, name: str) -> None:
