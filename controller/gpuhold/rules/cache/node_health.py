@@ -55,7 +55,7 @@ class NodeHealth:
         self._expected.pop(node, None)
 
     def review(self, name: str, now: datetime) -> Review:
-        history = self._histories.pop(name, None) or _History()
+        history = self._histories.get(name) or self._histories.setdefault(name, _History())
         node = self._view.nodes.get(name)
         claims = [claim for claim in self._view.claims_on(name) if claim.holds]
         deadlines: list[datetime] = []
@@ -79,8 +79,8 @@ class NodeHealth:
         changed = [key for key in before | problems if before.get(key) != problems.get(key)]
         changed += self._review_cards(name, history, claims, now)
         deadlines += history.failed_cards.values()
-        if problems or history.supplies:
-            self._histories[name] = history
+        if not (problems or history.supplies):
+            del self._histories[name]
         return Review(changed, min((each for each in deadlines if each > now), default=None))
 
     def _review_cards(self, node: str, history: _History, claims: list[Claim], now: datetime) -> list[str]:
