@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from ssl import SSLContext
 
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
@@ -35,10 +36,13 @@ async def load_credentials(kubeconfig: str | None, context: str | None = None) -
         except config.ConfigException:
             raise ConfigError("No cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod.") from None
         return Credentials(configuration, RESTClientObject(configuration).ssl_context)
-    if not _any_exists(kubeconfig):
+    files = _existing_files(kubeconfig)
+    if not files:
         raise ConfigError(f"The kubeconfig {kubeconfig} does not exist. Check --kubeconfig or KUBECONFIG.")
     try:
-        loader = await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+        loader = await config.load_kube_config(
+            kubeconfig, context or _current_context(files), configuration, persist_config=False
+        )
         namespace = loader.current_context["context"].get("namespace", "")
         return Credentials(configuration, RESTClientObject(configuration).ssl_context, namespace)
     except Exception as error:  # The library raises whatever the file's shape leads to.
@@ -50,5 +54,11 @@ async def load_credentials(kubeconfig: str | None, context: str | None = None) -
         ) from None
 
 
-def _any_exists(paths: str) -> bool:
-    return any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep))
+def _existing_files(paths: str) -> list[Path]:
+    return [file for path in paths.split(os.pathsep) if (file := Path(path).expanduser()).is_file()]
+
+
+def _current_context(files: list[Path]) -> str | None:
+    """As in kubectl, the first file that has one decides. The library would take the last."""
+    contexts = ((yaml.safe_load(file.read_bytes()) or {}).get("current-context") for file in files)
+    return next(filter(None, contexts), None)
