@@ -49,14 +49,15 @@ class PeopleWithHosts(People):
         "stay": {"resource": OLD, "hardware": hardware("small"), "onCordon": "Stay"},
         "twin": {"resource": NEW, "hardware": hardware("big")},
     }
-    ordered_classes = ("move", "move", "stay", "twin")
+    ordered_classes = ("move", "move", "stay", "twin", "twin")
     resources = (OLD, NEW)
 
     def __init__(self, storm):
         self.hosts = {}
         storm.referee.cards = dict.fromkeys(NODES, CARDS)
         super().__init__(storm, rush=False)
-        self.actions += [self.sync_agent] * 4
+        storm.add(objects.gpu_class("twin", **self.classes["twin"]))
+        self.actions += [self.sync_agent, self.order] * 5
 
     def change_node(self):
         name = self._pick(NODES)
@@ -78,12 +79,9 @@ class PeopleWithHosts(People):
         self._storm.patch("GPUNode", name, {"status": self.hosts[name].report()})
 
     def change_class(self):
-        storm = self._storm
-        if not storm.find("GPUClass", "twin"):
-            storm.add(objects.gpu_class("twin", **self.classes["twin"]))
-        else:
-            source = {"devicePlugin": {"resourceName": self._pick(self.resources)}}
-            storm.patch("GPUClass", self._pick(list(self.classes)), {"spec": {"source": source}})
+        name = self._pick(list(self.classes))
+        resource = self._pick(self.resources) if self._chance(0.5) else self.classes[name]["resource"]
+        self._storm.patch("GPUClass", name, {"spec": {"source": {"devicePlugin": {"resourceName": resource}}}})
 
     def free_units(self, node, resource):
         """Whatever is taken on the host is on the same cards, under any name."""

@@ -153,6 +153,7 @@ class Storm(PaperCluster):
 
     def settle(self):
         """No more faults: everything is delivered at once."""
+        assert self.clock() == self.now, "timers would end at the wrong time"
         sent = []
         for _ in range(5000):
             while self.strays:

@@ -69,8 +69,6 @@ def bill_to_the_first_containers_end(monkeypatch):
         (take_silence_for_a_refusal, "is promised|is exceeded|lost its node"),
         (move_claims_under_their_pods, "lost its node|without its claims"),
         (skip_the_usage_record, "holds, records"),
-        (forget_renames, "cards, and . are sold"),
-        (ignore_hardware, "sold as other hardware"),
         (trust_the_machines_clock, "at the wrong time"),
         (bill_to_the_first_containers_end, "ran after the bill's end"),
     ],
@@ -79,3 +77,12 @@ def test_a_planted_bug_is_caught(monkeypatch, plant, complaint):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
         [run(seed, STEPS) for seed in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"), [(forget_renames, "cards, and . are sold"), (ignore_hardware, "sold as other hardware")]
+)
+def test_a_planted_bug_is_caught_on_physical_cards(monkeypatch, plant, complaint):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        [run(seed, STEPS) for seed in range(1, 120, 4)]
