@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from chaos.pair import PATIENCE
 from lab.api import ApiError
@@ -26,7 +27,7 @@ def check_aftermath(watcher, churn, pair):
             with suppress(ApiError):  # A template claim may have gone by itself.
                 churn.delete(found)
 
-    settles(aftermath.every_order_that_fits_is_bound, _reports_equal_a_recount)
+    settles(_every_order_that_fits_is_bound, _reports_equal_a_recount)
     churn.make_room()
     settles(aftermath.every_pod_that_can_start_has)
     delete_all("Pod")
@@ -40,15 +41,26 @@ def check_aftermath(watcher, churn, pair):
         assert not crashes, f"a replica logged {crashes[0]}"
 
 
+def _free_units(watcher, node, resource):
+    claims = watcher.all("GPUClaim")
+    taken = facts.held(claims) + facts.raw(claims, watcher.all("Pod"))
+    return max(facts.served(watcher.stored, node, resource) - taken[node, resource], 0)
+
+
+def _every_order_that_fits_is_bound(watcher):
+    aftermath.every_order_that_fits_is_bound(watcher, partial(_free_units, watcher))
+
+
 def _reports_equal_a_recount(watcher):
     """The leader's ledger, as far as it shows from outside."""
     claims, classes = watcher.all("GPUClaim"), watcher.all("GPUClass")
-    taken = facts.held(claims) + facts.raw(claims, watcher.all("Pod"))
     for gpu_class in classes:
         resource = facts.resource_of(gpu_class)
-        serving = (node for node in watcher.all("Node") if facts.takes_new_holds(node, gpu_class, classes))
+        serving = (
+            node for node in watcher.all("Node") if facts.takes_new_holds(watcher.stored, node, gpu_class, classes)
+        )
         nodes = [node["metadata"]["name"] for node in serving]
-        free = sum(max(facts.served(watcher.stored, node, resource) - taken[node, resource], 0) for node in nodes)
+        free = sum(_free_units(watcher, node, resource) for node in nodes)
         assert gpu_class["status"]["free"] == free, f"{resource} has {free} free, not {gpu_class['status']['free']}"
     for budget in watcher.all("GPUBudget"):
         used = facts.used(claims, facts.covered(watcher.stored, budget), "total")

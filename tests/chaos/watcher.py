@@ -47,7 +47,7 @@ class Watcher:
         self.violations = []
         self.revision = self.events = self.binds = 0
         self.lock = threading.RLock()
-        self.referee = Referee(self)
+        self.referee = Referee(self, knows_run_times=False)
         self._limits = defaultdict(Limit)
         self._url = plane.etcd_url
         self._names = {}

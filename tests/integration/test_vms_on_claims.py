@@ -84,7 +84,11 @@ def test_refused_vms_are_woken_once_when_their_claim_or_class_arrives(api, contr
 
     def woken():
         applied = (each["objectRef"] for each in control_plane.writes(USER) if each["responseStatus"]["code"] == 200)
-        return sorted(each["name"] for each in applied if each["resource"] == "virtualmachines")
+        return sorted(
+            each["name"]
+            for each in applied
+            if (each["resource"], each.get("namespace")) == ("virtualmachines", "early")
+        )
 
     wait_for(lambda: woken() == ["greedy", "named", "template"], "one write to each VM")
     throughout(1, lambda: woken() == ["greedy", "named", "template"])

@@ -13,7 +13,7 @@ CALM = GRACE + timedelta(minutes=11)
 def check_aftermath(storm, people):
     storm.wait(CALM)
     assert not storm.view.bookings, "units are booked for ever"
-    every_order_that_fits_is_bound(storm, people)
+    every_order_that_fits_is_bound(storm, people.free_units)
     # A new binder looks at everything, so whatever it does, the old one had missed.
     storm.restart()
     missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
@@ -35,7 +35,7 @@ def check_aftermath(storm, people):
     usage_has_no_gap_or_overlap(storm)
 
 
-def every_order_that_fits_is_bound(storm, people):
+def every_order_that_fits_is_bound(storm, free_units):
     claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
     namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
     in_sets = {key for found in namers for key in facts.named(found)}
@@ -52,7 +52,7 @@ def every_order_that_fits_is_bound(storm, people):
             name = node["metadata"]["name"]
             suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
             if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes):
-                free = people.free_units(name, resource)
+                free = free_units(name, resource)
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
 
 

@@ -9,8 +9,10 @@ from soak import facts, kubelets
 
 
 class Referee:
-    def __init__(self, storm):
+    def __init__(self, storm, knows_run_times=True):
+        """A watcher of a real cluster hears of a pod's end too late to check a bill to the second."""
         self._storm = storm
+        self._knows_run_times = knows_run_times
         # By claim UID: its holds, as the stored claim showed them.
         self.holds = defaultdict(list)
         self.seen = Counter()
@@ -58,7 +60,7 @@ class Referee:
         assert not self._running[uid], "a hold ended under a running pod"
         due = hold["since"] if facts.is_template(claim) else max(deleted, hold["since"])
         bounds = {"not before": due}
-        if ran_until := self._ran_until.get(uid):
+        if self._knows_run_times and (ran_until := self._ran_until.get(uid)):
             # A template claim's deletion passes for its pod's, unless the binder had time to note otherwise.
             mistaken = deleted and facts.is_template(claim) and not claim["status"].get("deletedInUse")
             bounds["used until"] = min(ran_until, deleted) if mistaken else ran_until
