@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node
+from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node, pod
 from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node
 from lab.paper_scenes import last_event, start
 
@@ -52,3 +52,11 @@ def test_without_word_from_the_host_all_who_share_too_few_cards_are_told():
     cluster.delete("Pod", "pod-b")
     cluster.wait()
     assert ready(cluster)[0] == "True:Held"
+
+
+def test_a_raw_pod_is_among_those_that_share_too_few_cards():
+    cluster = two_running(3)
+    cluster.add(pod("raw", {RESOURCE: 1}, nodeName="n"))
+    cluster.serve("n", 2)
+    cluster.wait(GRACE + SECOND)
+    assert ready(cluster) == ["False:CardFailed"] * 2

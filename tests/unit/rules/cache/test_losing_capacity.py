@@ -292,3 +292,11 @@ def test_the_gpunode_says_what_is_lost(fault, problem):
     assert condition(cluster.find("GPUNode", "n"), "LostCapacity")["message"] == (
         f"the node {problem}; repair it, or delete this GPUNode to accept the loss"
     )
+
+
+def test_a_taint_moves_nothing_during_the_grace_period():
+    cluster = full_node(1)
+    cluster.add(node("spare", 1))
+    cluster.patch("Node", "n", {"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}})
+    cluster.wait(GRACE - SECOND)
+    assert cluster.where("c0") == ["n"]

@@ -150,3 +150,29 @@ def test_a_gated_pod_that_asks_for_the_former_name_is_replaced_or_told_what_to_d
     cluster.add(pod_on("p", claim, 1, NEW, owner=owner))
     cluster.wait()
     assert cluster.pin("p") == "n"
+
+
+def test_a_claim_under_the_former_name_is_enough_to_know_of_a_rename():
+    cluster = cluster_with(node("n", {OLD: 4, NEW: 2}), gpu_class("l40s", OLD), gpu_claim("a", "l40s", 3))
+    same_class(cluster)
+    cluster.patch("GPUClass", "l40s", {"status": None})
+    cluster.restart()
+    assert cluster.view.free_units("l40s").total == 0
+
+
+@pytest.mark.parametrize(("unit", "left"), [("mig", 4), ("partition", 4), ("card", 3)])
+def test_two_parts_of_one_card_are_not_a_rename(unit, left):
+    cluster = four_cards(pod("raw", {OLD: 1}, nodeName="n"))
+    cluster.serve("n", 4, NEW)
+    cluster.patch("GPUNode", "n", {"status": devices(*[NEW] * 4) | {"offers": [{"resourceName": OLD, "unit": unit}]}})
+    second_class(cluster)
+    cluster.wait()
+    assert cluster.find("GPUClass", "second")["status"]["free"] == left
+
+
+def test_a_name_forgets_the_cards_that_it_can_do_without():
+    cluster = four_cards(gpu_claim("a", "l40s"))
+    cluster.patch("Node", "n", {"status": {"allocatable": {OLD: "2", NEW: "2"}}})
+    cluster.patch("GPUNode", "n", {"status": devices(OLD, OLD, NEW, NEW)})
+    cluster.wait()
+    assert [len(each["pciAddresses"]) for each in cluster.find("GPUNode", "n")["status"]["cardsByResource"]] == [2, 2]

@@ -1,8 +1,9 @@
 from datetime import timedelta
 
 from gpuhold.rules.output.writes import Outcome
+from lab import vms
 from lab.objects import gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import cluster_with, gated_pod
+from lab.paper_cluster import cluster_with, gated_launcher, gated_pod
 
 
 def test_older_orders_come_first_and_one_that_does_not_fit_blocks_nobody():
@@ -100,3 +101,23 @@ def test_the_last_holds_record_comes_before_the_next_hold_and_keeps_its_units():
     cluster.send(record)
     cluster.settle()
     assert (cluster.where("a"), len(cluster.usage())) == (["o"], 1)
+
+
+def test_a_new_term_forgets_the_bookings_of_the_last():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"))
+    cluster.add(gpu_claim("a", "l40s"))
+    cluster.step()
+    assert cluster.view.free_units("l40s").total == 0
+    cluster.cache.begin_term(cluster.config.grace, cluster.now)
+    assert (cluster.view.free_units("l40s").total, dict(cluster.view.bookings)) == (1, {})
+
+
+def test_a_claim_stays_still_while_its_launcher_is_being_ungated_although_the_vmi_is_gone():
+    cluster = cluster_with(node("n", 1), gpu_class("l40s"), gpu_claim("a", "l40s"), served=["VirtualMachineInstance"])
+    cluster.add(vms.vmi("vm", ["a"]))
+    cluster.add(gated_launcher(cluster.find("VirtualMachineInstance", "vm"), "launcher"))
+    cluster.send(*cluster.step())
+    (ungating,) = cluster.step()
+    cluster.delete("VirtualMachineInstance", "vm")
+    cluster.settle()
+    assert (ungating.summary, cluster.status("a")["phase"]) == ("released pod", "Attached")

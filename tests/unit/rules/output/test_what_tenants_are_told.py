@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from gpuhold.rules.fit.order_checks import order_refusal
 from lab import vms
 from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, node, pod
 from lab.paper_cluster import GRACE, cluster_with, gated_launcher, gated_pod
@@ -198,3 +199,19 @@ def test_a_vm_is_not_told_to_relax_the_selector_that_kubevirt_wrote():
     cluster.patch("Node", "o", {"metadata": {"labels": vms.SCHEDULABLE}})
     cluster.wait()
     assert cluster.pin("launcher") == "o"
+
+
+@pytest.mark.parametrize(("open_units", "advice"), [(0, "its nodes' taint repair; ask"), (1, SEE_CLASSES)])
+def test_a_refused_order_hears_of_a_taint_only_if_it_closes_every_node(open_units, advice):
+    cluster = cluster_with(node("n", 2, taints=TAINT), node("open", open_units), gpu_class("l40s"))
+    cluster.add(gpu_claim("a", "l40s", 2))
+    assert advice in order_refusal(cluster.view, cluster.view.claims["default/a"]).message
+
+
+def test_a_namespace_that_may_not_use_vgpus_is_told_which_label_it_lacks():
+    offer = gpu_class("l40s", mode="vgpu", profile="L40S-24Q")
+    cluster = cluster_with(node("n", 1), offer, gpu_claim("a", "l40s"), served=["Workload"])
+    assert said(cluster, "a") == (
+        f"NotEntitled: {ONE} cannot be ordered without the namespace label namespace.cozystack.io/vgpu=true; "
+        "ask your administrator"
+    )

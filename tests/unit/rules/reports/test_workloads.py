@@ -48,3 +48,11 @@ def test_an_applications_workload_with_the_same_name_is_left_alone():
     cluster.delete("GPUClaim", "a")
     cluster.wait()
     assert kinds.WORKLOAD not in [write.kind for write in cluster.writes]
+
+
+def test_the_monitor_is_made_to_select_nothing_again():
+    cluster = cluster_with(node("n", 8), gpu_class("l40s"), gpu_claim("a", "l40s"), served=stand_ins.COZYSTACK)
+    cluster.patch("WorkloadMonitor", "default/gpu-claims", {"spec": {"selector": {"app": "web"}}})
+    assert [write.summary for write in cluster.wait()] == ["restored monitor"]
+    selector = cluster.find("WorkloadMonitor", "default/gpu-claims")["spec"]["selector"]
+    assert selector == {"gpu.cozystack.io/selects": "nothing"}

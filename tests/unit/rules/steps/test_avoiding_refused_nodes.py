@@ -95,3 +95,23 @@ def test_a_refused_pod_that_is_sure_to_be_made_again_is_deleted(owner):
     refuse(cluster, "p")
     cluster.wait(timedelta(seconds=31))
     assert cluster.find("Pod", "p") is None
+
+
+def test_after_a_restart_a_controllers_other_template_claims_tell_which_node_to_avoid():
+    cluster, claims = two_nodes(size=3), [vms.template_claim("l40s")]
+    cluster.serve("o", 4)
+    start(cluster, gated_pod("p", claims, owner="ReplicaSet"))
+    fail_at_admission(cluster, "p")
+    assert start(cluster, gated_pod("q", claims, owner="ReplicaSet")) == "o"
+    cluster.serve("n", 1)
+    cluster.restart()
+    assert start(cluster, gated_pod("r", claims, owner="ReplicaSet")) == "o"
+
+
+def test_a_node_is_not_blamed_while_the_scheduler_still_has_time():
+    cluster = two_nodes("a")
+    start(cluster, gated_pod("p", ["a"]))
+    for _ in range(2):
+        refuse(cluster, "p")
+    cluster.wait()
+    assert "rejectedNodes" not in cluster.status("a")
