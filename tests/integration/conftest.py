@@ -5,6 +5,7 @@ A file asks for more by overriding `control_plane_options` or `binder_flags` wit
 
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,10 @@ def binder(installed, webhook_port, binder_flags):
 def virt(control_plane):
     with VirtController(control_plane) as controller:
         yield controller
+
+
+@pytest.fixture
+def kubelets():
+    """For a Fleet whose nodes run pods until the test ends."""
+    with ExitStack() as stack:
+        yield stack

@@ -1,7 +1,6 @@
 """VMs and pods on their held GPUs, placed by the real scheduler, where raw requests are forbidden."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
@@ -24,12 +23,6 @@ def control_plane_options():
 @pytest.fixture(scope="module")
 def binder_flags(virt):
     return ["--gpu-raw-resource-names=forbidden"]
-
-
-@pytest.fixture
-def kubelets():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """Hardware, renames, refused nodes and bills, with the real CRDs, scheduler and garbage collector."""
 
-from contextlib import ExitStack
 from datetime import datetime
 
 import pytest
@@ -21,12 +20,6 @@ def control_plane_options():
 @pytest.fixture(scope="module")
 def binder_flags():
     return ["--lost-capacity-grace=1s", "--leader-elect=false"]
-
-
-@pytest.fixture
-def kubelets():
-    with ExitStack() as stack:
-        yield stack
 
 
 def report_model(fleet, node, model):

@@ -1,7 +1,5 @@
 """VMs that start at a bad moment, import a disk or migrate, beside a virt-controller with KubeVirt's delays."""
 
-from contextlib import ExitStack
-
 import pytest
 
 from lab import vms
@@ -28,12 +26,6 @@ def control_plane_options():
 @pytest.fixture(scope="module")
 def binder_flags(virt):
     return ["--gpu-raw-resource-names=forbidden"]
-
-
-@pytest.fixture
-def kubelets():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module", autouse=True)
