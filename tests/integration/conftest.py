@@ -13,6 +13,7 @@ import pytest
 from lab.ansible import Ansible
 from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
+from lab.install import install
 from lab.ports import free_port
 from lab.process import tail
 from lab.virt_controller import VirtController
@@ -72,8 +73,8 @@ def ansible(control_plane, webhook_port):
 
 @pytest.fixture(scope="module")
 def installed(control_plane, ansible):
-    """The control plane, after the real install playbook."""
-    ansible.playbook("gpuhold.k8s.install")
+    """The control plane as the install playbook leaves it. A test of installing runs the playbook itself."""
+    install(control_plane, ansible)
     return control_plane
 
 

@@ -14,7 +14,7 @@ from lab.waiting import wait_for
 
 @pytest.fixture(scope="module")
 def control_plane_options():
-    return {"scheduler": True, "audit": False, "apiserver_flags": APISERVER_FLAGS}
+    return {"scheduler": True, "apiserver_flags": APISERVER_FLAGS}
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,13 @@ from lab.binder import USER
 GROUP = "gpu.cozystack.io"
 
 
+@pytest.fixture(scope="module")
+def installed(control_plane, ansible):
+    """By the playbook itself, never from a recording."""
+    ansible.playbook("gpuhold.k8s.install")
+    return control_plane
+
+
 def test_a_second_install_changes_nothing(installed, ansible):
     run = ansible.playbook("gpuhold.k8s.install")
     assert run.changed == 0

@@ -5,6 +5,7 @@ import pytest
 from lab import stand_ins, vms
 from lab.api import MERGE_PATCH, ApiError
 from lab.binder import NAMESPACE
+from lab.install import install
 from lab.objects import RESOURCE, gpu_claim, gpu_class, namespace, node, pod
 from lab.vms import consumer, template_claim
 from lab.waiting import eventually, wait_for
@@ -33,7 +34,7 @@ def installed(control_plane, ansible):
     stand_ins.install(control_plane.api, *stand_ins.KUBEVIRT)
     vms.deploy_kubevirt(control_plane.api)
     ansible.variables |= {"binder_raw_resource_names": "forbidden", "binder_exempt_namespaces": "Vendor, other"}
-    ansible.playbook("gpuhold.k8s.install")
+    install(control_plane, ansible)
     return control_plane
 
 

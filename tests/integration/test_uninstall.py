@@ -26,8 +26,7 @@ def traces(control_plane):
 
 
 @pytest.fixture(scope="module")
-def holds(control_plane, ansible, api, webhook_port):
-    ansible.playbook("gpuhold.k8s.install")
+def holds(installed, control_plane, ansible, api, webhook_port):
     api.create(objects.node("a", gpus=4, labels={f"offer.{GROUP}/x": "L40S", f"{GROUP}/agent": "none", "rack": "1"}))
     api.create(objects.gpu_class("l40s"))
     with Binder(control_plane, webhook_port=webhook_port):

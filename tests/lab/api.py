@@ -19,6 +19,7 @@ Objects = list[Object]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
 DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 # Discovery lags a new CRD by a moment.
 DISCOVERY_TIMEOUT = 15
@@ -90,7 +91,7 @@ class Api:
 
     def apply(self, body: Object, manager: str = "lab") -> Object:
         path = self._path_of(body)
-        return self._call("PATCH", path, body, "application/apply-patch+yaml", fieldManager=manager, force="true")
+        return self._call("PATCH", path, body, APPLY_PATCH, fieldManager=manager, force="true")
 
     def patch(self, kind: str, name: str, patch: Object, namespace: str | None = None) -> Object:
         """Send a merge patch: None removes a field, and a list replaces the old one."""

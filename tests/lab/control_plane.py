@@ -19,13 +19,17 @@ from lab.process import Process, isolated_environment
 
 SERVICE_RANGE, KUBERNETES_SERVICE_ADDRESS = "10.96.0.0/16", "10.96.0.1"
 TOKEN_LIFETIME = 30 * 24 * 3600
+WRITE_VERBS = ["create", "update", "patch", "delete", "deletecollection"]
+# The audit log keeps the bodies of this user's writes too.
+RECORDED_USER = "installer"
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
     "rules": [
         {"level": "None", "users": ["system:apiserver"]},
-        {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+        {"level": "Request", "verbs": WRITE_VERBS, "users": [RECORDED_USER]},
+        {"level": "Metadata", "verbs": WRITE_VERBS},
     ],
 }
 
@@ -52,6 +56,7 @@ class ControlPlane:
         self.url = f"https://{address}:{self.port}"
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self.authority = Authority(folder / "pki")
+        self.audited = audit
         self._audit_log = folder / "audit.jsonl"
         self.api = self.api_as("admin", ["system:masters"])
         self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"]).rename(folder / "admin.kubeconfig")
