@@ -15,6 +15,7 @@ from lab.waiting import eventually
 
 ALERTS = Path(__file__).parents[2] / "roles/binder/templates/alerts.yaml.j2"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
+WEBHOOKS, POD_UPDATES = "MutatingWebhookConfiguration", "pod-updates.gpu.cozystack.io"
 AGENT_LABELS = {"app.kubernetes.io/name": "gpu-node-agent", "app.kubernetes.io/part-of": "gpuhold"}
 
 
@@ -68,13 +69,15 @@ def maker(api_version, kind, name, template, **spec):
     }
 
 
-def test_doctor_finds_policies_budgets_and_idle_workloads_and_its_fixes_work(api, admin, ansible, installed, agent):
+def test_doctor_finds_lost_guards_budgets_and_idle_workloads_and_its_fixes_work(api, admin, ansible, installed, agent):
     becomes_sound(admin)
     policies, bindings = ({each["metadata"]["name"] for each in api.list(kind)} for kind in (POLICY, BINDING))
     api.delete_all(POLICY)
     api.patch(BINDING, "gpuhold-claims", {"spec": {"validationActions": ["Warn"]}})
     for name in bindings - {"gpuhold-claims"}:
         api.delete(BINDING, name)
+    others = [each for each in api.get(WEBHOOKS, "gpuhold")["webhooks"] if each["name"] != POD_UPDATES]
+    api.patch(WEBHOOKS, "gpuhold", {"webhooks": others})
     api.create(gpu_budget("nobody", {"total": 8}, {"plan": "gold"}))
     api.create(gpu_budget("typo", {"l40": 8}))
     labels = {"app": "raw"}
@@ -92,6 +95,7 @@ def test_doctor_finds_policies_budgets_and_idle_workloads_and_its_fixes_work(api
     findings = admin.json("doctor --agent-interval 2s")["findings"]
     found = [(each["check"], set(each["objects"])) for each in findings if each["level"] != "ok"]
     assert found == [
+        ("webhooks", {POD_UPDATES}),
         ("policies", {f"policy/{name}" for name in policies} | {f"binding/{name}" for name in bindings}),
         ("budgets", {"nobody"}),
         ("budgets", {"typo"}),

@@ -18,7 +18,13 @@ from gpuhold.kube.lease import DURATION, RENEW_DEADLINE
 from gpuhold.rules.config import Config
 
 _OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
-_WEBHOOKS = frozenset(f"{name}.{names.GROUP}" for name in ("claims", "pods", "vmis"))
+# What goes wrong without each webhook.
+_WEBHOOKS = {
+    f"claims.{names.GROUP}": (Level.FAULT, "orders are not checked when they are made"),
+    f"pods.{names.GROUP}": (Level.FAULT, "pods cannot use claims"),
+    f"vmis.{names.GROUP}": (Level.FAULT, "VMs cannot use claims"),
+    f"pod-updates.{names.GROUP}": (Level.WARNING, "'kubectl apply' of a pod that has its GPUs may be refused"),
+}
 # The binder renews much earlier, so a certificate that gets this close is not being renewed.
 _EXPIRES_SOON = timedelta(days=30)
 
@@ -93,11 +99,22 @@ def disabled() -> Finding:
 async def webhooks(session: Session) -> list[Finding]:
     found = [decode(raw, type=_Configuration) for raw in await session.named(kinds.WEBHOOKS, names.WEBHOOKS_NAME)]
     ours = [hook for configuration in found for hook in configuration.webhooks if hook.name in _WEBHOOKS]
-    if missing := _WEBHOOKS - {hook.name for hook in ours}:
-        message = f"not registered, so pods and VMs cannot use claims: {some(missing)}"
-        return [Finding("webhooks", Level.FAULT, message, RUN_INSTALL, tuple(sorted(missing)))]
-    bundles = [hook.client_config.ca_bundle for hook in ours]
-    return [await _reachability(session), certificate(bundles, session.now())]
+    missing = unregistered({hook.name for hook in ours})
+    if missing and missing.level is Level.FAULT:
+        return [missing]
+    reach = await _reachability(session)
+    problems = [each for each in (missing, reach) if each and each.level is not Level.OK]
+    return [*(problems or [reach]), certificate([hook.client_config.ca_bundle for hook in ours], session.now())]
+
+
+def unregistered(registered: set[str]) -> Finding | None:
+    missing = sorted(_WEBHOOKS.keys() - registered)
+    if not missing:
+        return None
+    levels, effects = zip(*(_WEBHOOKS[name] for name in missing), strict=True)
+    message = "not registered: " + "; ".join(f"{name}, so {each}" for name, each in zip(missing, effects, strict=True))
+    level = Level.FAULT if Level.FAULT in levels else Level.WARNING
+    return Finding("webhooks", level, message, RUN_INSTALL, tuple(missing))
 
 
 def certificate(bundles: list[bytes], now: datetime) -> Finding:

@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from gpuhold.admission.certificates import issue
-from gpuhold.cli.checks.installation import certificate
+from gpuhold.admission.server import ROUTES
+from gpuhold.cli.checks.installation import certificate, unregistered
 from gpuhold.cli.checks.raw_use import MAKERS, raw_use_problems, raw_workload
 from gpuhold.cli.commands.doctor import VIEW_CHECKS
 from gpuhold.cli.views.occupancy import occupancies
@@ -172,3 +173,23 @@ def test_the_certificates_age(days, level):
 
 def test_a_webhook_without_a_bundle():
     assert certificate([issue(["binder"], START).bundle, b""], START).level == "fault"
+
+
+@pytest.mark.parametrize(
+    ("missing", "level", "effect"),
+    [
+        (["claims"], "fault", "orders are not checked"),
+        (["pods"], "fault", "pods cannot use claims"),
+        (["vmis"], "fault", "VMs cannot use claims"),
+        (["pod-updates"], "warning", "'kubectl apply' of a pod"),
+        (["pod-updates", "vmis"], "fault", "may be refused; vmis.gpu.cozystack.io, so VMs cannot"),
+    ],
+)
+def test_a_missing_webhook_is_named_with_what_it_breaks(missing, level, effect):
+    found = unregistered({f"{name}.gpu.cozystack.io" for name in ROUTES if name not in missing})
+    assert (found.level, found.objects) == (level, tuple(f"{name}.gpu.cozystack.io" for name in missing))
+    assert (effect in found.message, found.message.count(", so ")) == (True, len(missing))
+
+
+def test_every_webhook_that_the_binder_serves_is_looked_for():
+    assert set(unregistered(set()).objects) == {f"{name}.gpu.cozystack.io" for name in ROUTES}
