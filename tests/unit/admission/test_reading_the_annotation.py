@@ -1,3 +1,4 @@
+import cProfile
 import json
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from gpuhold.api.references import MAX_LENGTH, InvalidReferenceError, Reference, parse_references, template_claim_name
 
 TRAIN, EVAL, PAIR = Reference("train"), Reference("eval"), Reference(class_name="l40s", units=2)
+ONE = Reference(class_name="l40s")
 ITEMS = [{"claim": "train"}, {"claimTemplate": {"className": "l40s", "count": 2}}]
 
 
@@ -30,11 +32,16 @@ def template(count):
         ("- claim: train\n- claimTemplate:\n    className: l40s\n    count: 2\n", [TRAIN, PAIR]),
         ("  - claimtemplate: {classname: L40S, Count: 2}  # two\n", [PAIR]),
         (template('" 2 "'), [PAIR]),
-        ("claimTemplate: {className: l40s}", [Reference(class_name="l40s")]),
+        ("claimTemplate: {className: l40s}", [ONE]),
         (json.dumps([ITEMS[1]] * 2), [PAIR, PAIR]),
         (template(1024), [Reference(class_name="l40s", units=1024)]),
+        ("[&two {claimTemplate: {className: l40s, count: 2}}, *two]", [PAIR, PAIR]),
+        ("- claimTemplate: {&key className: &class l40s}\n- claimTemplate: {*key : *class}", [ONE, ONE]),
+        ("%YAML 1.1\n--- !!seq\n- !!str train\n- ? claim\n  : >\n    eval\n...\n", [TRAIN, EVAL]),
+        ("- claimTemplate: {className: a}\n" * 1024, [Reference(class_name="a")] * 1024),
         ("[no, 010, 1e3, a.b]", [Reference(name) for name in ("no", "010", "1e3", "a.b")]),
     ],
+    ids=lambda value: value[:60] if isinstance(value, str) else "",
 )
 def test_works_as_people_type_it(text, expected):
     assert list(parse_references(text)) == expected
@@ -68,6 +75,12 @@ def test_works_as_people_type_it(text, expected):
         ("[" * MAX_LENGTH, "nest"),  # Some versions of libyaml object first, in their own words.
         ("- " * 10_000, "nested too deeply"),
         ("&loop [*loop]", "expected an object"),
+        ("&loop {claimTemplate: *loop}", "unknown key 'claimTemplate'; use className or count"),
+        ("[*train]", "undefined alias"),
+        ("[train]\n---\n[eval]", "a second YAML document"),
+        ("[train] eval", "neither JSON nor YAML"),
+        (json.dumps({"claims": ["train"] * 100}), "unknown key 'claims'"),
+        (json.dumps({"claims": ["train"] * 1000}), "one item has too many values"),
         ("[train\x00]", "neither JSON nor YAML"),
         (r'["\UFFFFFFFF"]', "neither JSON nor YAML"),
     ],
@@ -78,6 +91,27 @@ def test_says_what_is_wrong(text, expected):
         parse_references(text)
     assert expected in str(refusal.value)
     assert len(str(refusal.value)) < 400
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "end"),
+    [
+        ("", "{},", "a"),
+        ("[", "{},", "]"),
+        ("", "- {}\n", ""),
+        ("{", "{},", "}"),
+        ("[[", "{},", "]]"),
+        ("", "---\n", ""),
+    ],
+)
+def test_reading_ends_where_the_text_can_no_longer_be_valid(start, piece, end):
+    def calls_for(pieces):
+        text = start + "".join(piece.format(number) for number in range(pieces)) + end
+        with cProfile.Profile(subcalls=False) as profile, pytest.raises(InvalidReferenceError):
+            parse_references(text)
+        return sum(each.callcount for each in profile.getstats())
+
+    assert calls_for(4400) <= 1.1 * calls_for(1100)
 
 
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
