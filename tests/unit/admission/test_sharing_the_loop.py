@@ -1,6 +1,7 @@
 """No tenant's reviews may cost the binder, or other tenants, more than a turn."""
 
 import asyncio
+import cProfile
 import json
 from base64 import b64decode
 from itertools import count
@@ -61,6 +62,18 @@ def test_what_no_webhook_reads_is_not_decoded():
     body = pod("p", containers=[{"name": "a", "env": ENV}], initContainers=[sidecar | {"env": ENV}])
     found = read(body | {"metadata": body["metadata"] | {"managedFields": ENV}})
     assert found == pod("p", containers=[{"name": "a"}], initContainers=[sidecar])
+
+
+async def test_a_try_at_a_large_pod_whose_claim_is_missing_costs_what_a_small_one_does(ask, monkeypatch):
+    async def calls_for(env):
+        body = pod("p", **consumer(["missing"]), containers=[{"name": "a", "env": env}])
+        with cProfile.Profile(builtins=False, subcalls=False) as profile:
+            assert "claim missing does not exist" in (await ask("/pods", body))["status"]["message"]
+        return sum(each.callcount for each in profile.getstats())
+
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 0)
+    await calls_for([])  # Opens the connection.
+    assert await calls_for(ENV[:1000]) <= 2 * await calls_for([])
 
 
 async def test_a_patch_never_replaces_a_container_that_was_cut_down(ask):
