@@ -20,6 +20,9 @@ def pytest_configure(config):
     patch.setenv("XDG_CACHE_HOME", str(cache_home()))
     patch.setenv("XDG_CONFIG_HOME", os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config"))
     patch.setenv("HOME", home.name)
+    # Kubernetes' servers then spend a quarter less on collecting garbage and on threads that look for work.
+    patch.setenv("GOGC", "400")
+    patch.setenv("GOMAXPROCS", "1")
     for name in ("no_proxy", "NO_PROXY"):
         patch.setenv(name, ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get(name)])))
     for name in list(os.environ):

@@ -17,6 +17,7 @@ from lab.process import Process
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SCRIPTS = Path(sys.executable).parent
+BYTECODE = CHECKOUT / ".cache/bytecode"
 RUN_TIMEOUT = 300
 
 Variables = Mapping[str, object]
@@ -80,13 +81,18 @@ class Ansible:
             f"collections_path = {folder / 'collections'}\n"
             f"remote_tmp = {folder / 'tmp'}\n"
             "nocolor = true\nnocows = true\n"
+            # The default wakes Ansible a thousand times a second while it waits for a task.
+            "internal_poll_interval = 0.01\n"
             "[connection]\npipelining = true\n"
         )
+        BYTECODE.mkdir(parents=True, exist_ok=True)
         self.env = {
             "ANSIBLE_CONFIG": str(config),
             "HOME": str(folder),
             "LC_ALL": "C.UTF-8",
             "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": str(Path(__file__).with_name("zip_bytecode")),
+            "ZIP_BYTECODE": str(BYTECODE),
         }
 
     def playbook(
