@@ -27,10 +27,10 @@ setup: .venv/dev.ready ## Install the development tools into .venv
 test: test-unit test-integration ## Run the tests
 
 test-unit: setup ## Run the tests that need no cluster
-	pytest -q tests/unit
+	pytest -q -n 2 --dist worksteal tests/unit
 
 test-integration: setup ## Run the tests on a real control plane
-	pytest -q -n 2 --dist loadfile tests/integration
+	pytest -q -n 3 --dist loadfile --no-loadscope-reorder tests/integration
 
 test-node: setup wheelhouse ## Run the tests on a real kubelet with real containers (needs root)
 	PYTHONPATH=tests python -m node pytest -q tests/node $(ARGS)

@@ -20,6 +20,26 @@ from lab.virt_controller import VirtController
 
 LAB_FOLDER = pytest.StashKey[Path]()
 FAILED = pytest.StashKey[bool]()
+# The workers take whole files. One of these, begun last, would keep a worker busy long after the others.
+LONGEST_FILES = (
+    "test_molecule",
+    "test_demo",
+    "test_catalog",
+    "test_upgrade",
+    "test_release",
+    "test_uninstall",
+    "test_render",
+    "test_site",
+    "test_install_refusals",
+    "test_install",
+    "test_agent_role",
+    "test_chaos",
+)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {name: rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.hookimpl(wrapper=True)
