@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from statistics import median_low
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,12 @@ _CONFIRMING_REPLIES, _CONFIRMING_SECONDS = 3, 5.0
 _SLOWDOWN = 0.5
 # Beyond this many seconds ahead, it would be wrong for too long that way.
 _FAR_AHEAD = 30.0
+
+
+@lru_cache(maxsize=4)
+def _timestamp(date: str) -> float:
+    """Hundreds of replies a second have the same header."""
+    return parsedate_to_datetime(date).replace(tzinfo=timezone.utc).timestamp()
 
 
 class Clock:
@@ -43,7 +50,7 @@ class Clock:
     def observe(self, date: str, sent: float) -> None:
         """Takes the Date header of a reply that has just come, and the `monotonic()` at which its request left."""
         try:
-            stamp = parsedate_to_datetime(date).replace(tzinfo=timezone.utc).timestamp()
+            stamp = _timestamp(date)
         except ValueError:
             return
         received = self._advance()

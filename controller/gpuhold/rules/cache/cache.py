@@ -105,7 +105,8 @@ class Cache:
             if booking:
                 store.bookings[claim_key] = booking
             self.changes.report(kinds.CLASS, claim.class_name)
-            self._follow_ledger()
+            # A new hold takes only free units, so it can put no other hold in trouble.
+            self._follow_ledger(needs_review=claim.holds or not booking)
 
     def drop_bookings(self) -> None:
         for key in list(self._store.bookings):
@@ -167,11 +168,12 @@ class Cache:
             self.errors.add(Activity.REACTION, ref.key, error)
         self._follow_ledger()
 
-    def _follow_ledger(self) -> None:
+    def _follow_ledger(self, *, needs_review: bool = True) -> None:
         """Bring the classes' free units up to date with what has changed in the ledger."""
         changes, ledger = self.changes, self._store.ledger
         for node in ledger.touched_nodes:
-            changes.review_node(node)
+            if needs_review:
+                changes.review_node(node)
             try:
                 self._count_free_units(node)
             except Exception as error:
