@@ -1,8 +1,11 @@
 """What the other tests rely on the lab for."""
 
+import shutil
+
 import pytest
 
-from lab import objects
+from lab import install, objects
+from lab.ansible import CHECKOUT
 from lab.api import ApiError
 
 
@@ -50,6 +53,22 @@ def test_ansible_sees_no_ambient_kubeconfig(ansible, monkeypatch):
     monkeypatch.setenv("K8S_AUTH_KUBECONFIG", "ambient")
     seen = "{{ lookup('env', 'KUBECONFIG') }}{{ lookup('env', 'K8S_AUTH_KUBECONFIG') }}{{ lookup('env', 'HOME') }}"
     assert ansible.module("debug", {"msg": seen}).result["msg"] == str(ansible.folder)
+
+
+def test_another_template_variable_or_start_gets_another_recording(control_plane, ansible, monkeypatch, tmp_path):
+    shutil.copytree(CHECKOUT / "roles", tmp_path / "roles")
+    monkeypatch.setattr(install, "CHECKOUT", tmp_path)
+    changes = [
+        lambda: None,
+        lambda: (tmp_path / "roles/binder/templates/namespace.yaml.j2").write_text("---\n"),
+        lambda: monkeypatch.setitem(ansible.variables, "binder_namespace", "elsewhere"),
+        lambda: control_plane.api.create(objects.namespace("earlier")),
+    ]
+    digests = set()
+    for change in changes:
+        change()
+        digests.add(install.digest_of(control_plane, ansible))
+    assert len(digests) == len(changes)
 
 
 @pytest.mark.parametrize("server", ["etcd", "apiserver"])

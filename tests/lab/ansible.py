@@ -91,7 +91,7 @@ class Ansible:
             "HOME": str(folder),
             "LC_ALL": "C.UTF-8",
             "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(Path(__file__).with_name("zip_bytecode")),
+            "PYTHONPATH": str(Path(__file__).with_name("quick_ansible")),
             "ZIP_BYTECODE": str(BYTECODE),
         }
 

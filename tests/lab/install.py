@@ -38,7 +38,7 @@ def install(plane: ControlPlane, ansible: Ansible) -> None:
         ansible.playbook(PLAYBOOK)
         return
     RECORDINGS.mkdir(parents=True, exist_ok=True)
-    recording = RECORDINGS / f"{_digest(plane, ansible)}.json"
+    recording = RECORDINGS / f"{digest_of(plane, ansible)}.json"
     webhook_url = str(ansible.variables.get("binder_webhook_url") or WEBHOOK_URL).strip().rstrip("/")
     with recording.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -51,7 +51,7 @@ def install(plane: ControlPlane, ansible: Ansible) -> None:
     _replay(plane.api, [Write(*write) for write in writes])
 
 
-def _digest(plane: ControlPlane, ansible: Ansible) -> str:
+def digest_of(plane: ControlPlane, ansible: Ansible) -> str:
     facts = {
         "variables": ansible.variables
         | {"gpu_kubeconfig": None, "binder_webhook_url": bool(ansible.variables.get("binder_webhook_url"))},

@@ -8,6 +8,8 @@ ansible:
       ansible_playbook:
         - --inventory=${LAB_INVENTORY}
   cfg:
+    defaults:
+      internal_poll_interval: 0.01
     connection:
       pipelining: true
 scenario:

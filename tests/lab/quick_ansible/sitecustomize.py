@@ -1,10 +1,12 @@
-"""With this folder on PYTHONPATH, source that is imported from a zip file is compiled once, into $ZIP_BYTECODE.
+"""With this folder on PYTHONPATH, Ansible's short-lived processes run the same code at less cost.
 
 Ansible sends each task's module as a zip file of source. Python keeps no bytecode for those, and compiles every
-file twice, which is a third of a task's time. Entries are named after the source, so none can be stale.
+file twice, which is a third of a task's time. Here it is kept in $ZIP_BYTECODE, named after its source.
 """
 
 import _imp
+import atexit
+import gc
 import marshal
 import os
 import sys
@@ -30,3 +32,6 @@ def _compile_once(path, source):
 
 
 zipimport._compile_source = _compile_once
+# Imports make many objects and little garbage, and what is left at the end goes with the process.
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)
