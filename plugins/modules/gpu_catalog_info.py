@@ -26,6 +26,14 @@ options:
         RV(hardware). O(propose) implies it.
     type: bool
     default: false
+  offline:
+    description: Ask no cluster, whatever the other options say, and return only the listed classes and budgets.
+    type: bool
+    default: false
+  pending_reports:
+    description: By Node name, a status to assume for its GPUNode, as M(gpuhold.k8s.gpu_node) returns in check mode.
+    type: dict
+    default: {}
   classes:
     description: Classes to publish as they are.
     type: list
@@ -121,6 +129,8 @@ from ..module_utils.manifests import DefinitionError
 ARGUMENTS: dict[str, Any] = {
     "propose": {"type": "bool", "default": True},
     "compare": {"type": "bool", "default": False},
+    "offline": {"type": "bool", "default": False},
+    "pending_reports": {"type": "dict", "default": {}},
     "classes": {
         "type": "list",
         "elements": "dict",
@@ -179,16 +189,30 @@ def check_selectors(noun: str, entries: list[Json], option: str, labelled: list[
             raise DefinitionError(f"The {noun} {entry['name']} {error}. Nothing was changed.") from None
 
 
-def compare_with_cluster(client: ApiClient, entries: list[Json], listed: list[Json], new_classes: bool) -> Proposal:
-    classes = {item["metadata"]["name"]: item for item in client.items(f"{GPU_API}/gpuclasses")}
-    gpu_nodes, nodes = list(client.items(f"{GPU_API}/gpunodes")), list(client.items("/api/v1/nodes"))
+def stored(client: ApiClient, plural: str, pending: Json) -> list[Json]:
+    try:
+        return list(client.items(f"{GPU_API}/{plural}"))
+    except KindNotServedError:
+        # A check that pretended to write reports may have pretended to install the CRDs too.
+        if not pending:
+            raise
+        return []
+
+
+def compare_with_cluster(
+    client: ApiClient, entries: list[Json], listed: list[Json], new_classes: bool, pending: Json
+) -> Proposal:
+    classes = {item["metadata"]["name"]: item for item in stored(client, "gpuclasses", pending)}
+    gpu_nodes = [item for item in stored(client, "gpunodes", pending) if item["metadata"]["name"] not in pending]
+    gpu_nodes += [{"metadata": {"name": name}, "status": status} for name, status in pending.items()]
+    nodes = list(client.items("/api/v1/nodes"))
     check_selectors("class", entries, "node_selector", nodes)
     names, handovers = [item["metadata"]["name"] for item in listed], []
     for name, entry, item in zip(names, entries, listed):
         if name in classes:
             handovers += take_over_hardware(entry, item, classes[name])
         classes[name] = item
-    claims = client.items(f"{GPU_API}/gpuclaims")
+    claims = stored(client, "gpuclaims", pending)
     proposal = propose(gpu_nodes, nodes, list(classes.values()), names, claims, new_classes)
     proposal.hardware += handovers
     if new_classes and not (classes or proposal.classes or proposal.warnings):
@@ -214,9 +238,10 @@ def main() -> None:
         budgets = [gpu_budget(entry) for entry in params["budgets"]]
         check_names("class", listed)
         check_names("budget", budgets)
-        if params["propose"] or params["compare"]:
-            proposal = compare_with_cluster(client, params["classes"], listed, params["propose"])
-        if budgets:
+        if (params["propose"] or params["compare"]) and not params["offline"]:
+            pending = params["pending_reports"]
+            proposal = compare_with_cluster(client, params["classes"], listed, params["propose"], pending)
+        if budgets and not params["offline"]:
             proposal.warnings += budget_warnings(client, params["budgets"], budgets, listed + proposal.classes)
     except (ClusterError, DefinitionError) as error:
         if not (module.check_mode and isinstance(error, KindNotServedError)):

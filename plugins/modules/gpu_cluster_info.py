@@ -65,6 +65,16 @@ blockers:
   returned: success
   type: list
   elements: str
+binder_namespaces:
+  description: The namespaces in which the binder is installed.
+  returned: success
+  type: list
+  elements: str
+agent_namespaces:
+  description: The namespaces in which the agent's DaemonSet is installed.
+  returned: success
+  type: list
+  elements: str
 node_names:
   description: The Node of each host that has one, by host name.
   returned: success
@@ -78,8 +88,8 @@ unmatched:
 from typing import Any
 
 from ..module_utils.cluster_module import cluster_module
-from ..module_utils.gpuhold_host.api_client import ClusterError
-from ..module_utils.install_checks import install_blockers
+from ..module_utils.gpuhold_host.api_client import ApiClient, ApiError, ClusterError, Json
+from ..module_utils.install_checks import OWNER_LABEL, install_blockers
 from ..module_utils.node_matching import Host, match_hosts
 
 ARGUMENTS: dict[str, Any] = {
@@ -94,7 +104,18 @@ ARGUMENTS: dict[str, Any] = {
         },
     },
 }
+OURS = {"labelSelector": f"{OWNER_LABEL}=gpuhold"}
 CORE_CRDS = {"gpuclaims.gpu.cozystack.io", "gpuclasses.gpu.cozystack.io", "gpunodes.gpu.cozystack.io"}
+
+
+def own_accounts(client: ApiClient) -> list[Json]:
+    try:
+        return [each["metadata"] for each in client.items("/api/v1/serviceaccounts", OURS, metadata_only=True)]
+    except ApiError as error:
+        # Matching hosts to Nodes needs no right to ServiceAccounts, and whoever lacks it installs none.
+        if error.status != 403:
+            raise
+        return []
 
 
 def main() -> None:
@@ -103,6 +124,7 @@ def main() -> None:
     try:
         version = client.request("GET", "/version").get("gitVersion", "of an unknown version")
         crds = list(client.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", metadata_only=True))
+        accounts = own_accounts(client)
         node_names, unmatched = match_hosts(hosts, client.items("/api/v1/nodes") if hosts else [])
     except ClusterError as error:
         module.fail_json(msg=str(error))
@@ -112,6 +134,8 @@ def main() -> None:
         installed=CORE_CRDS.issubset(crd["metadata"]["name"] for crd in crds),
         crds=[crd["metadata"]["name"] for crd in crds],
         blockers=install_blockers(version, crds),
+        binder_namespaces=[each["namespace"] for each in accounts if each["name"] == "gpu-binder"],
+        agent_namespaces=[each["namespace"] for each in accounts if each["name"] == "gpu-node-agent"],
         node_names=node_names,
         unmatched=unmatched,
     )

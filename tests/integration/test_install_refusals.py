@@ -53,16 +53,21 @@ def test_missing_crds(refusal, playbook):
     assert "Run the playbook gpuhold.k8s.install first" in refusal(playbook)
 
 
-@pytest.mark.parametrize(
-    ("variables", "said"),
-    [
-        ({"binder_mode": "deployment"}, "binder_image is not set"),
-        ({"binder_webhook_url": "http://binder.example"}, "binder_webhook_url must look like https://"),
-        ({"binder_namespace": "GPU hold"}, "binder_namespace must be"),
-    ],
-)
-def test_bad_variables(refusal, variables, said):
-    assert said in refusal("install", **variables)
+def test_all_the_bad_variables_are_named_at_once(refusal):
+    wrong = {
+        "binder_mode": ("deployment", "binder_image is not set"),
+        "binder_webhook_url": ("http://binder.example", "binder_webhook_url must look like https://"),
+        "binder_namespace": ("GPU hold", "binder_namespace must be"),
+        "binder_exempt_namespaces": (["gpu-*"], "must list whole namespace names"),
+        "binder_resource_names": ("gpu", "must list names like nvidia.com/gpu"),
+        "binder_lost_capacity_grace": (300, "binder_lost_capacity_grace must be a duration"),
+        "binder_usage_retention": ("12m", "could mean months"),
+        "binder_webhook_port": (443, "three different ports"),
+        "binder_catalog_readers": ([{"name": "ada"}], "Each of binder_catalog_readers must be"),
+        "binder_host_network": (True, "Give agent_probe_port another"),
+    }
+    message = refusal("install", agent_host_network=True, **{name: value for name, (value, _) in wrong.items()})
+    assert [said for _, said in wrong.values() if said not in message] == []
 
 
 def test_foreign_crds(refusal, api):
@@ -77,6 +82,6 @@ def test_foreign_crds(refusal, api):
 
 
 def test_check_mode_works_on_a_fresh_cluster_and_writes_nothing(ansible, api):
-    assert ansible.playbook("gpuhold.k8s.site", "--check", "--diff").changed == 6
+    assert ansible.playbook("gpuhold.k8s.site", "--check", "--diff").changed == 5
     assert api.list("CustomResourceDefinition") == []
     assert api.find("Namespace", "gpuhold-system") is None

@@ -9,6 +9,11 @@ binder_raw_resource_names: allowed
 binder_exempt_namespaces: []
 binder_image_pull_policy: IfNotPresent
 binder_image_pull_secrets: []
+binder_catalog_readers: ["system:authenticated"]
+binder_host_network: false
+binder_webhook_port: 9443
+binder_metrics_port: 8080
+binder_probe_port: 8081
 binder_replicas: 2
 binder_node_selector: {}
 binder_tolerations: []

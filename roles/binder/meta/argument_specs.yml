@@ -53,6 +53,29 @@ argument_specs:
         type: list
         elements: str
         default: []
+      binder_catalog_readers:
+        description: Who may list the classes. Each entry is a group's name, or an RBAC subject with C(kind) and C(name).
+        type: list
+        elements: raw
+        default: ["system:authenticated"]
+      binder_host_network:
+        description:
+          - Run on the Nodes' own network, for an API server that cannot reach pods.
+          - Each replica then needs a Node of its own, with the three ports free.
+        type: bool
+        default: false
+      binder_webhook_port:
+        description: The port of the webhooks, which the API server must reach.
+        type: int
+        default: 9443
+      binder_metrics_port:
+        description: The port of the metrics.
+        type: int
+        default: 8080
+      binder_probe_port:
+        description: The port of the health probes.
+        type: int
+        default: 8081
       binder_replicas:
         description: How many replicas. One leads, and all serve the webhooks.
         type: int

@@ -1,58 +1,36 @@
 ---
-- name: Apply the CRDs, the namespace, the leader's fence and RBAC
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ binder_base_manifests }}"
-    force_conflicts: true
-    on_refusal: stop
-    wait: true
+- name: Bring the cluster in line with the manifests
+  # A first install's diff is thousands of added lines, which would bury the catalog's.
+  diff: "{{ ansible_diff_mode and binder_cluster.installed }}"
+  block:
+    # A replica is not ready until it has found the webhooks' configuration and put its CA into it.
+    - name: Apply the CRDs, the leader's fence, RBAC and the webhooks
+      gpuhold.k8s.k8s_apply:
+        definition: "{{ binder_base_manifests + (binder_webhook_manifests if binder_has_webhooks else []) }}"
+        force_conflicts: true
+        on_refusal: stop
+        wait: true
 
-# A replica is not ready until it has found this configuration and put its CA into it.
-- name: Register the webhooks, or without an address for them remove them
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ binder_webhook_manifests }}"
-    state: "{{ 'present' if binder_has_webhooks else 'absent' }}"
-    force_conflicts: true
+    - name: Wait until policies can read the settings
+      ansible.builtin.include_tasks: "{{ role_path }}/tasks/await_policies.yml"
+      when: binder_raw_resource_names != 'allowed'
 
-# The API server reloads its policies once a second. Sooner, the next task would pass without meeting the fence.
-- name: Let the leader's fence take effect
-  ansible.builtin.wait_for:
-    timeout: 2
-  when: binder_raw_resource_names == 'forbidden'
+    - name: Apply the tenants' policies and roles, and the binder's workload
+      gpuhold.k8s.k8s_apply:
+        definition: >-
+          {{ binder_tenant_manifests + (binder_workload_manifests if binder_mode == 'deployment' else [])
+             + binder_monitoring_manifests.present }}
+        force_conflicts: true
+        on_refusal: stop
+        wait: "{{ binder_wait }}"
+        wait_timeout: "{{ binder_wait_timeout }}"
 
-# A policy can take 30 s to find a new parameter kind, and until then refuses all that it matches: here, every pod.
-# The leader's fence has the same parameter and matches this dry run.
-- name: Wait until policies can read the settings
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
-  check_mode: true
-  changed_when: false
-  register: binder_settings_probe
-  until: binder_settings_probe is succeeded
-  retries: 30
-  delay: 2
-  when: binder_raw_resource_names == 'forbidden'
-
-- name: Apply the tenants' policies and roles
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ binder_tenant_manifests }}"
-    force_conflicts: true
-    on_refusal: stop
-
-# In external mode a Deployment left from before would be a second binder.
-- name: Run the binder's Deployment, or in external mode remove it
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ binder_workload_manifests }}"
-    state: "{{ 'present' if binder_mode == 'deployment' else 'absent' }}"
-    force_conflicts: true
-    on_refusal: stop
-    wait: "{{ binder_wait }}"
-    wait_timeout: "{{ binder_wait_timeout }}"
-
-- name: Keep the ServiceMonitor and the alerts as binder_monitoring says
-  gpuhold.k8s.k8s_apply:
-    definition: "{{ item.value }}"
-    state: "{{ item.key }}"
-    force_conflicts: true
-  loop: "{{ binder_monitoring_manifests | dict2items | selectattr('value') }}"
-  loop_control:
-    label: "{{ item.key }}"
+    # In external mode a Deployment left from before would be a second binder. The last in the list goes first.
+    - name: Remove what the variables no longer ask for
+      gpuhold.k8s.k8s_apply:
+        definition: >-
+          {{ binder_monitoring_manifests.absent + ([] if binder_mode == 'deployment' else binder_workload_manifests)
+             + ([] if binder_has_webhooks else binder_webhook_manifests) }}
+        state: absent
+        wait: "{{ binder_wait }}"
+        wait_timeout: "{{ binder_wait_timeout }}"

@@ -10,6 +10,9 @@ binder_exempt_namespace_names: >-
   {{ [binder_exempt_namespaces] | flatten | join(',') | lower | replace(',', ' ') | split }}
 binder_pull_secret_names: "{{ [binder_image_pull_secrets] | flatten | join(',') | replace(',', ' ') | split }}"
 binder_extra_resource_names: "{{ [binder_resource_names] | flatten | join(',') | replace(',', ' ') | split }}"
+binder_catalog_subjects: >-
+  {{ binder_catalog_readers | split(',') | map('trim') | select if binder_catalog_readers is string
+     else binder_catalog_readers or [] }}
 binder_has_webhooks: "{{ binder_mode == 'deployment' or binder_webhook_url | default('', true) | trim != '' }}"
 
 # The label tells the next run that these CRDs are ours.

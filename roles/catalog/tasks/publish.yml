@@ -5,6 +5,7 @@
     budgets: "{{ catalog_budgets }}"
     propose: "{{ catalog_propose }}"
     compare: true
+    pending_reports: "{{ catalog_pending_reports | default({}) }}"
   register: catalog_plan
 
 # A task of their own, so that a refused budget ends the run before anything goes on sale without its cap.
