@@ -25,7 +25,15 @@ from lab.api import Object
 START = datetime(2030, 1, 1, tzinfo=UTC)
 GRACE = timedelta(minutes=5)
 GATE = {"name": names.SCHEDULING_GATE}
-NAMESPACED = {"GPUClaim", "Pod", "PersistentVolumeClaim", "VirtualMachine", "VirtualMachineInstance", "Workload"}
+NAMESPACED = {
+    "GPUClaim",
+    "GPUReservation",
+    "Pod",
+    "PersistentVolumeClaim",
+    "VirtualMachine",
+    "VirtualMachineInstance",
+    "Workload",
+}
 
 
 def stamp(moment: datetime) -> str:

@@ -3,17 +3,15 @@
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
+from gpuhold.admission.orders import asks_to_wait, queue_or_refuse, with_finalizer
+from gpuhold.admission.review import Admitted, Json, Request
 from gpuhold.api import names
 from gpuhold.api.claims import Claim, decode_claim
 from gpuhold.api.meta import object_key
-from gpuhold.api.names import Reason
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.fit.order_checks import order_refusal
 from gpuhold.rules.output.refusals import DISABLED
-
-_QUEUED = frozenset([Reason.CAPACITY, Reason.BUDGET, Reason.CLASS_NOT_FOUND, Reason.DISABLED])
 
 
 def admit_claim(view: View, config: Config, request: Request) -> Admitted:
@@ -24,7 +22,7 @@ def admit_claim(view: View, config: Config, request: Request) -> Admitted:
     if not claim:
         return Admitted(request.object)
     title = f"claim {claim.name or request.object['metadata'].get('generateName', '')}"
-    waits = _waits(request, title)
+    waits = asks_to_wait(request, title)
     existing = view.claims.get(claim.key)
     if existing and not existing.deleted:
         # "Already exists" is the answer to give, not that the claim's own units are taken.
@@ -33,13 +31,7 @@ def admit_claim(view: View, config: Config, request: Request) -> Admitted:
     if not refusal:
         # Budgets find a namespace by its labels.
         return Admitted(_with_finalizer(request.object), provisional=claim.namespace not in view.namespaces)
-    message = f"{title} ({refusal.reason.value}): {refusal.message}"
-    if refusal.reason not in _QUEUED:
-        raise DeniedError(message, provisional=True)
-    if waits:
-        return Admitted(_with_finalizer(request.object), (f"queued {message}",))
-    advice = f'To queue the order instead, annotate it with {names.WAIT_ANNOTATION}: "true"'
-    raise DeniedError(f"{message}. {advice}", provisional=config.enabled)
+    return queue_or_refuse(_with_finalizer(request.object), title, refusal, waits=waits)
 
 
 def _order(request: Request) -> Claim | None:
@@ -53,18 +45,5 @@ def _order(request: Request) -> Claim | None:
     return replace(claim, namespace=request.namespace, key=object_key(request.namespace, claim.name))
 
 
-def _waits(request: Request, title: str) -> bool:
-    text = request.metadata.annotations.get(names.WAIT_ANNOTATION, "false")
-    word = text.strip().lower()
-    if word not in ("true", "false"):
-        raise DeniedError(f'{title}: annotation {names.WAIT_ANNOTATION} is {text[:40]!r}; write "true" or "false"')
-    return word == "true"
-
-
 def _with_finalizer(claim: Json) -> Json:
-    claim = copied(claim)
-    metadata = section(claim, "metadata")
-    finalizers = metadata.get("finalizers") or []
-    if names.CLAIM_FINALIZER not in finalizers:
-        metadata["finalizers"] = [*finalizers, names.CLAIM_FINALIZER]
-    return claim
+    return with_finalizer(claim, names.CLAIM_FINALIZER)

@@ -1,6 +1,7 @@
 """What pods and VMIs have in common: from the annotation to the units that it stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from gpuhold.admission.review import DeniedError
 from gpuhold.api import names
@@ -10,7 +11,7 @@ from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit import claimed
 from gpuhold.rules.fit.claimed import Claimed, UnusableError, titles
 
-__all__ = ["MIGRATION_LABEL", "Claimed", "find_claimed", "read_references", "titles"]
+__all__ = ["MIGRATION_LABEL", "Claimed", "denying", "find_claimed", "read_references", "titles"]
 
 MIGRATION_LABEL = "kubevirt.io/migrationJobUID"
 
@@ -31,7 +32,14 @@ def read_references(metadata: Metadata) -> tuple[Reference, ...]:
 def find_claimed(view: View, namespace: str, references: Sequence[Reference], *, by_vm: bool = False) -> list[Claimed]:
     """Refuses what no new consumer may use."""
     find = claimed.find_claimed_by_vm if by_vm else claimed.find_claimed
-    try:
+    with denying():
         return find(view, namespace, references)
+
+
+@contextmanager
+def denying() -> Iterator[None]:
+    """Turns the rules' refusal into the webhook's."""
+    try:
+        yield
     except UnusableError as error:
         raise DeniedError(str(error), provisional=error.provisional) from None

@@ -1,6 +1,7 @@
 """The pod webhook's part for the pods that KubeVirt makes."""
 
 from gpuhold.admission.consumers import MIGRATION_LABEL, read_references
+from gpuhold.admission.copies import drop_shares
 from gpuhold.admission.pod_spec import gate, tolerate
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, section
 from gpuhold.api import kinds, names
@@ -39,6 +40,7 @@ def admit_kubevirt_pod(view: View, request: Request, pod: Json) -> Admitted:
         class_names.append(claim.class_name if claim else reference.class_name)
     spec = section(pod, "spec")
     classes = [view.classes[name] for name in class_names if name in view.classes]
+    drop_shares(spec)
     tolerate(spec, classes)
     gate(spec)
     return Admitted(pod, provisional=len(classes) < len(class_names))

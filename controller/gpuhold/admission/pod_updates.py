@@ -7,11 +7,10 @@ tolerations, and the API server allows neither. Any other change to them is left
 from msgspec import to_builtins
 from msgspec.json import encode
 
+from gpuhold.admission.pod_spec import REQUIRED_AFFINITY, node_terms, without_pin
 from gpuhold.admission.review import Admitted, Json, Request, copied, section
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
-
-_REQUIRED_AFFINITY = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
 
 def admit_pod_update(view: View, config: Config, request: Request) -> Admitted:
@@ -23,21 +22,9 @@ def admit_pod_update(view: View, config: Config, request: Request) -> Admitted:
 
 
 def _keep_pin(spec: Json, old_spec: Json) -> None:
-    terms, old_terms = _terms(spec), _terms(old_spec)
-    if terms and terms == [_without_pin(term) for term in old_terms]:
-        section(spec, *_REQUIRED_AFFINITY)["nodeSelectorTerms"] = old_terms
-
-
-def _terms(spec: Json) -> list[Json]:
-    for key in _REQUIRED_AFFINITY:
-        spec = spec.get(key) or {}
-    return spec.get("nodeSelectorTerms") or []
-
-
-def _without_pin(term: Json) -> Json:
-    """The pin is a term's last field requirement."""
-    unpinned = term | {"matchFields": term.get("matchFields", [])[:-1]}
-    return {key: requirements for key, requirements in unpinned.items() if requirements}
+    terms, old_terms = node_terms(spec), node_terms(old_spec)
+    if terms and terms == [without_pin(term) for term in old_terms]:
+        section(spec, *REQUIRED_AFFINITY)["nodeSelectorTerms"] = old_terms
 
 
 def _keep_tolerations(view: View, spec: Json, old_spec: Json) -> None:

@@ -1,21 +1,29 @@
 """The pod webhook: the gate and the tolerations for every consumer, and the GPUs for an ordinary pod."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import convert
 
 from gpuhold.admission.consumers import Claimed, find_claimed, read_references, titles
 from gpuhold.admission.containers import give_gpus
+from gpuhold.admission.copies import drop_earlier_decisions
 from gpuhold.admission.launchers import VIRT_CONTROLLER, admit_kubevirt_pod, is_virt_controller, launcher_mark
-from gpuhold.admission.pod_spec import gate, tolerate
+from gpuhold.admission.pod_spec import add_share, gate, set_runtime_class, tolerate
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
+from gpuhold.api import names
 from gpuhold.api.pods import PodSpec
+from gpuhold.api.shares import free_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 
 
 def admit_pod(view: View, config: Config, request: Request) -> Admitted:
+    if names.ADDED_CLAIMS_ANNOTATION in request.metadata.annotations:
+        # A copy of an unmodified pod. Without the label, the webhook for those sees it next.
+        pod = copied(request.object)
+        drop_earlier_decisions(pod, request.metadata)
+        return Admitted(pod)
     if is_virt_controller(view, request.user_info.username):
         return admit_kubevirt_pod(view, request, copied(request.object))
     return _admit_ordinary_pod(view, config, request)
@@ -32,6 +40,7 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request) -> Admitte
         )
     items = find_claimed(view, request.namespace, references)
     pod = copied(request.object)
+    drop_earlier_decisions(pod, metadata)
     spec = section(pod, "spec")
     if spec.get("nodeName"):
         raise DeniedError(
@@ -43,27 +52,33 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request) -> Admitte
         held[item.resource] += item.units
     give_gpus(metadata, spec, held, titles(items))
     gpu_names = view.gpu_resource_names(config.resource_names).union(held)
-    for resource, units in convert(spec, PodSpec).requests().items():
+    requests = convert(spec, PodSpec).requests()
+    for resource, units in requests.items():
         if resource in gpu_names and units > held[resource]:
             raise DeniedError(
                 f"the pod asks for {units} of {resource}, but gets {held[resource]} from {titles(items)}; remove "
                 "the GPU limits from its containers and init containers, since they are filled in, or claim more",
                 provisional=True,
             )
-    _set_runtime_class(spec, items)
+    set_runtime_class(spec, (item.gpu_class for item in items), titles(items))
     tolerate(spec, (item.gpu_class for item in items))
     gate(spec)
-    return Admitted(pod, _spread_warnings(spec))
+    if not _can_run_on_demand(view, items, requests):
+        return Admitted(pod, _spread_warnings(spec))
+    for item in items:
+        add_share(spec, item.resource, free_share(item.gpu_class.name, item.resource))
+    return Admitted(pod)
 
 
-def _set_runtime_class(spec: Json, items: Sequence[Claimed]) -> None:
-    wanted = sorted({item.gpu_class.spec.runtime_class_name for item in items} - {""})
-    if wanted and not spec.get("runtimeClassName"):
-        if len(wanted) > 1:
-            raise DeniedError(
-                f"{titles(items)} need different runtime classes ({', '.join(wanted)}); set spec.runtimeClassName"
-            )
-        spec["runtimeClassName"] = wanted[0]
+def _can_run_on_demand(view: View, items: Sequence[Claimed], requests: Mapping[str, int]) -> bool:
+    """The free share has to stand for exactly the units that are billed. Any other pod is pinned."""
+    if not view.cluster_settings.is_on_demand or any(item.claim for item in items):
+        return False
+    by_class: Counter[str] = Counter()
+    for item in items:
+        by_class[item.gpu_class.name] += item.units
+    has_one_class_each = len(by_class) == len({item.resource for item in items})
+    return has_one_class_each and all(requests.get(item.resource) == by_class[item.gpu_class.name] for item in items)
 
 
 def _spread_warnings(spec: Json) -> tuple[str, ...]:

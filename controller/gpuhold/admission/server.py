@@ -12,10 +12,13 @@ from aiohttp import web
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder, encode
 
+from gpuhold.admission.bindings import admit_binding
 from gpuhold.admission.claims import admit_claim
+from gpuhold.admission.gpu_pods import admit_gpu_pod, admit_gpu_vmi
 from gpuhold.admission.pod_updates import admit_pod_update
 from gpuhold.admission.pods import admit_pod
 from gpuhold.admission.reading import read_object
+from gpuhold.admission.reservations import admit_reservation
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, User, json_patch
 from gpuhold.admission.turns import Turns
 from gpuhold.admission.vmis import admit_vmi
@@ -30,6 +33,11 @@ ROUTES: dict[str, Webhook] = {
     "vmis": admit_vmi,
     "pods": admit_pod,
     "pod-updates": admit_pod_update,
+    "reservations": admit_reservation,
+    "gpu-pods": admit_gpu_pod,
+    "exempt-gpu-pods": partial(admit_gpu_pod, is_exempt=True),
+    "gpu-vmis": admit_gpu_vmi,
+    "bindings": admit_binding,
 }
 
 # The API server takes 3 MiB in a request, and a review holds the object twice.

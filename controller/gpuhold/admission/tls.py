@@ -1,4 +1,4 @@
-"""Keeps the Secret, the webhooks' CA bundle and this replica's certificate in step.
+"""Keeps the Secret, the webhooks' CA bundle and match conditions, and this replica's certificate in step.
 
 Every replica does the same, and `resourceVersion` settles their races. A renewal has no gap because the bundle
 trusts both authorities before any replica changes its certificate.
@@ -16,10 +16,11 @@ from urllib.parse import urlsplit
 from msgspec.json import decode
 
 from gpuhold.admission.certificates import Identity, kept_current
+from gpuhold.admission.match_conditions import set_match_conditions
 from gpuhold.admission.review import Json
-from gpuhold.api.kinds import WEBHOOKS, Kind
+from gpuhold.api.kinds import SETTINGS, WEBHOOKS, Kind
 from gpuhold.api.meta import short_hash
-from gpuhold.api.names import WEBHOOKS_NAME
+from gpuhold.api.names import SETTINGS_NAME, WEBHOOKS_NAME
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
@@ -64,7 +65,11 @@ class CertificateKeeper:
         self._trusted = (b"", 0.0)
 
     async def run(self) -> None:
-        watched = ((_SECRET.path(self._namespace), SECRET_NAME), (WEBHOOKS.path(), WEBHOOKS_NAME))
+        watched = (
+            (_SECRET.path(self._namespace), SECRET_NAME),
+            (WEBHOOKS.path(), WEBHOOKS_NAME),
+            (SETTINGS.path(), SETTINGS_NAME),
+        )
         reflectors = (
             Reflector(self._client, path, {"fieldSelector": f"metadata.name={name}"}, self._bell)
             for path, name in watched
@@ -108,9 +113,15 @@ class CertificateKeeper:
         wanted = kept_current(stored, hosts, bundles, self._client.clock.now())
         if wanted != stored:
             await self._store(wanted, secret)
-        if set(bundles) != {wanted.bundle}:
+        if await self._set_match_conditions(configuration) or set(bundles) != {wanted.bundle}:
             await self._publish(wanted.bundle, configuration)
         return self._serve(wanted, hosts)
+
+    async def _set_match_conditions(self, configuration: Json) -> bool:
+        """From the names that the policies read, so that the webhooks see each pod that those would refuse."""
+        settings = await self._find(SETTINGS.path(name=SETTINGS_NAME)) or {}
+        listed = settings.get("spec", {}).get("resourceNames")
+        return listed is not None and set_match_conditions(configuration["webhooks"], listed.split(","))
 
     async def _find(self, path: str) -> Json | None:
         try:

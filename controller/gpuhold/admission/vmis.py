@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from gpuhold.admission.consumers import MIGRATION_LABEL, Claimed, find_claimed, read_references, titles
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 
@@ -19,6 +19,9 @@ def admit_vmi(view: View, config: Config, request: Request) -> Admitted:
     if MIGRATION_LABEL in metadata.labels:
         # It would be copied to the launcher, which would then pass for a migration target.
         raise DeniedError(f"a VM that uses {titles(items)} cannot have KubeVirt's label {MIGRATION_LABEL}; remove it")
+    if names.ADDED_CLAIMS_ANNOTATION in metadata.annotations:
+        # Its launcher would pass for a copy of an unmodified pod.
+        raise DeniedError(f"only the binder sets the annotation {names.ADDED_CLAIMS_ANNOTATION}; remove it")
     wanted = {
         f"gpuclaim-{number}-{unit}": item.resource for number, item in enumerate(items) for unit in range(item.units)
     }

@@ -29,6 +29,7 @@ class ClassSpec(Wire, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     runtime_class_name: str = ""
     hardware: Hardware | None = None
+    default: bool = False
 
 
 class ClassStatus(Wire, frozen=True):
@@ -113,6 +114,19 @@ class Namespace(Object, kw_only=True, frozen=True):
 class Settings(Object, kw_only=True, frozen=True):
     kind = kinds.SETTINGS
     values: dict[str, str] = {}
+
+    @property
+    def publishes_shares(self) -> bool:
+        """A leader that knows nothing of shares writes its term, and leaves the other key as it was."""
+        return "term" in self.values and self.values.get("sharesTerm") == self.values["term"]
+
+    @property
+    def raw_requests(self) -> str:
+        return self.values.get("rawResourceNames", names.ALLOWED)
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.publishes_shares and self.raw_requests == names.ON_DEMAND
 
 
 class SettingsCopy(Settings, kw_only=True, frozen=True):

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
-from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
+from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.names import Phase, Reason
 
 
@@ -64,6 +64,11 @@ class Claim(Object, kw_only=True, frozen=True):
     node_selector: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
     origin: Origin | None = None
+    # A template claim whose node the scheduler chooses.
+    on_demand: bool = False
+    # For a block: its reservation's key, and the batch in which it was ordered.
+    reservation: str = ""
+    batch: str = ""
     status: ClaimStatus = ClaimStatus()
 
     @property
@@ -125,13 +130,18 @@ _claims = Decoder(_Claim)
 
 def decode_claim(raw: bytes) -> Claim:
     wire = _claims.decode(raw)
+    labels, origin = wire.metadata.labels, _origin(wire.metadata)
+    reservation = labels.get(names.RESERVATION_LABEL, "")
     return Claim(
         **wire.metadata.identity(),
         class_name=wire.spec.class_name,
         count=wire.spec.count,
         node_selector=wire.spec.node_selector,
         finalizers=wire.metadata.finalizers,
-        origin=_origin(wire.metadata),
+        origin=origin,
+        on_demand=origin is not None and labels.get(names.ON_DEMAND_LABEL) == "true",
+        reservation=reservation and object_key(wire.metadata.namespace, reservation),
+        batch=wire.metadata.annotations.get(names.BATCH_ANNOTATION, ""),
         status=wire.status,
     )
 
@@ -147,7 +157,9 @@ def _origin(metadata: Metadata) -> Origin | None:
     )
 
 
-class Usage(Wire, frozen=True, rename={"claim_uid": "claimUID", "class_name": "className", "since": "from"}):
+class Usage(
+    Wire, frozen=True, omit_defaults=True, rename={"claim_uid": "claimUID", "class_name": "className", "since": "from"}
+):
     """One finished hold."""
 
     namespace: str
@@ -157,6 +169,9 @@ class Usage(Wire, frozen=True, rename={"claim_uid": "claimUID", "class_name": "c
     count: int
     since: datetime
     until: datetime
+    # Held or OnDemand. Records of earlier releases have none.
+    type: str = ""
+    reservation: str = ""
 
 
 class UsageRecord(Wire, frozen=True):

@@ -1,6 +1,6 @@
 """The kinds we talk to, and their URLs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from gpuhold.api.names import GROUP
@@ -24,6 +24,7 @@ _OURS = f"{GROUP}/v1alpha1"
 
 CLASS = Kind("GPUClass", _OURS, "gpuclasses")
 CLAIM = Kind("GPUClaim", _OURS, "gpuclaims")
+RESERVATION = Kind("GPUReservation", _OURS, "gpureservations")
 GPU_NODE = Kind("GPUNode", _OURS, "gpunodes")
 BUDGET = Kind("GPUBudget", _OURS, "gpubudgets")
 USAGE_RECORD = Kind("GPUUsageRecord", _OURS, "gpuusagerecords")
@@ -41,9 +42,13 @@ WEBHOOKS = Kind("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1
 
 VMI = Kind("VirtualMachineInstance", "kubevirt.io/v1", "virtualmachineinstances")
 VM = Kind("VirtualMachine", "kubevirt.io/v1", "virtualmachines")
-# The same objects as the reports list them, because the kind VM there would stand for a set of claims.
-REFUSED_VM = Kind(VM.name, VM.api_version, VM.plural)
 KUBEVIRT = Kind("KubeVirt", "kubevirt.io/v1", "kubevirts")
 HELM_RELEASE = Kind("HelmRelease", "helm.toolkit.fluxcd.io/v2", "helmreleases")
 WORKLOAD = Kind("Workload", "cozystack.io/v1alpha1", "workloads")
 WORKLOAD_MONITOR = Kind("WorkloadMonitor", "cozystack.io/v1alpha1", "workloadmonitors")
+
+# The same objects as the reports list them, because their own kinds stand for a set of claims or a node's review.
+REFUSED_VM = replace(VM)
+NODE_SHARES = replace(NODE)
+POD_WITH_SHARE = replace(POD)
+RESERVATION_USE = replace(RESERVATION)

@@ -6,10 +6,19 @@ GROUP = "gpu.cozystack.io"
 
 CLAIM_FINALIZER = f"{GROUP}/claim-protection"
 CLASS_FINALIZER = f"{GROUP}/class-protection"
+RESERVATION_FINALIZER = f"{GROUP}/reservation-protection"
+# On an on-demand pod, from its ungating until its claims know its node and start.
+BILLING_FINALIZER = f"{GROUP}/billing"
 SCHEDULING_GATE = f"{GROUP}/claims"
 
 REFERENCE_LABEL = f"{GROUP}/claim-reference"
 TEMPLATE_LABEL = f"{GROUP}/template-claim"
+# On a claim, it makes it a block of that reservation. On a pod, it chooses a reservation, or NO_RESERVATION.
+RESERVATION_LABEL = f"{GROUP}/reservation"
+NO_RESERVATION = "none"
+CLASS_LABEL = f"{GROUP}/class"
+# On the template claims of a pod that the scheduler places.
+ON_DEMAND_LABEL = f"{GROUP}/on-demand"
 VGPU_LABEL = "namespace.cozystack.io/vgpu"
 # virt-handler keeps it on its node, and every launcher selects it.
 VM_NODE_LABEL = "kubevirt.io/schedulable"
@@ -26,6 +35,14 @@ WOKEN_ANNOTATION = f"{GROUP}/woken"
 CONSUMER_UID_ANNOTATION = f"{GROUP}/consumer-uid"
 CONSUMER_KIND_ANNOTATION = f"{GROUP}/consumer-kind"
 CONTROLLER_UID_ANNOTATION = f"{GROUP}/controller-uid"
+# On a block: the batch in which it was ordered.
+BATCH_ANNOTATION = f"{GROUP}/batch"
+# On a pod, so that a copy of it can be freed of what we added: the pin, and the label and annotation of a consumer.
+PINNED_ANNOTATION = f"{GROUP}/pinned-to"
+ADDED_CLAIMS_ANNOTATION = f"{GROUP}/added-claims"
+# On a Node: those of KEEP_NODE_ANNOTATIONS that the binder set, and so may remove.
+OWN_ANNOTATIONS = f"{GROUP}/own-annotations"
+KEEP_NODE_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
 
 # As the Ansible role labels what it installs. Uninstalling finds objects by them.
 OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of": "gpuhold"}
@@ -34,6 +51,9 @@ WEBHOOKS_NAME = "gpuhold"
 SETTINGS_NAME = "cluster"
 SETTINGS_COPY_NAME = "cozystack-gpu-settings"
 MONITOR_NAME = "gpu-claims"
+
+# What becomes of a GPU request that names no claim and draws on no reservation.
+ALLOWED, FORBIDDEN, ON_DEMAND = "allowed", "forbidden", "on-demand"
 
 TOTAL = "total"
 MAX_UNITS = 1024
@@ -78,3 +98,6 @@ class Reason(str, Enum):
     OTHER_GATE = "OtherGate"
     VOLUME_MISSING = "VolumeMissing"
     DISABLED = "Disabled"
+    SHARES_DISABLED = "SharesDisabled"
+    NAME_TOO_LONG = "NameTooLong"
+    UNSCHEDULABLE = "Unschedulable"

@@ -4,14 +4,16 @@ from datetime import datetime
 
 from msgspec.json import Decoder
 
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
 from gpuhold.api.hardware import Offer
 from gpuhold.api.meta import EPOCH, Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.resources import Quantities, extended_units
 from gpuhold.api.scheduling import Taint
+from gpuhold.api.shares import split_shares
 
 # These only repeat `unschedulable` and the Ready condition, which have rules of their own.
 _IGNORED_TAINTS = frozenset(f"node.kubernetes.io/{name}" for name in ("unschedulable", "not-ready", "unreachable"))
+_ANNOTATIONS = (names.OWN_ANNOTATIONS, *names.KEEP_NODE_ANNOTATIONS)
 
 
 class Node(Object, kw_only=True, frozen=True):
@@ -24,6 +26,11 @@ class Node(Object, kw_only=True, frozen=True):
     taints: tuple[Taint, ...] = ()
     allocatable: dict[str, int] = {}
     capacity: dict[str, int] = {}
+    # The scheduler reads the first. kubelet copies the second over it.
+    shares: dict[str, int] = {}
+    shares_in_capacity: dict[str, int] = {}
+    # Only those that the binder may set.
+    annotations: dict[str, str] = {}
 
     @property
     def ready(self) -> bool:
@@ -58,6 +65,9 @@ def decode_node(raw: bytes) -> Node:
     wire = _nodes.decode(raw)
     ready = find_condition(wire.status.conditions, "Ready") or Condition("Ready", "Unknown")
     since = ready.last_transition_time or wire.metadata.creation_timestamp or EPOCH
+    allocatable, shares = split_shares(extended_units(wire.status.allocatable))
+    capacity, shares_in_capacity = split_shares(extended_units(wire.status.capacity))
+    annotations = wire.metadata.annotations
     return Node(
         **wire.metadata.identity(),
         labels=wire.metadata.labels,
@@ -68,8 +78,11 @@ def decode_node(raw: bytes) -> Node:
             for taint in wire.spec.taints
             if taint.effect != "PreferNoSchedule" and taint.key not in _IGNORED_TAINTS
         ),
-        allocatable=extended_units(wire.status.allocatable),
-        capacity=extended_units(wire.status.capacity),
+        allocatable=allocatable,
+        capacity=capacity,
+        shares=shares,
+        shares_in_capacity=shares if shares == shares_in_capacity else shares_in_capacity,
+        annotations={key: annotations[key] for key in _ANNOTATIONS if key in annotations},
     )
 
 

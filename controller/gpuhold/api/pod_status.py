@@ -53,6 +53,10 @@ class PodStatus(Wire, frozen=True):
             return scheduled.message.partition("preemption:")[0].strip().rstrip(".,")
         return None
 
+    def scheduled_at(self) -> datetime | None:
+        scheduled = find_condition(self.conditions, "PodScheduled")
+        return scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+
     def kubelet_refusal(self) -> str:
         refused = self.reason.startswith(_ADMISSION_FAILURES) or self.message.startswith("Pod was rejected")
         return self.reason if self.phase == "Failed" and refused else ""

@@ -1,6 +1,7 @@
 """Pods."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +14,7 @@ from gpuhold.api.pod_status import PodStatus
 from gpuhold.api.references import Reference, references_of, template_claim_name
 from gpuhold.api.resources import Quantities, extended_units
 from gpuhold.api.scheduling import NodeTerm, NodeTerms, Toleration
+from gpuhold.api.shares import parse_share, split_shares
 
 # Every launcher asks for kvm and tun. That does not make it our business.
 _KUBEVIRT_DEVICES = "devices.kubevirt.io/"
@@ -57,7 +59,10 @@ class Pod(Consumer, kw_only=True, frozen=True):
     kind = kinds.POD
     vmi_uid: str = ""
     node: str = ""
+    # Without its shares.
     requests: dict[str, int] = {}
+    shares: dict[str, int] = {}
+    finalizers: tuple[str, ...] = ()
     constraints: Constraints = Constraints()
     # KubeVirt's pod that only makes a volume bind.
     temporary: bool = False
@@ -67,6 +72,8 @@ class Pod(Consumer, kw_only=True, frozen=True):
     kubelet_refusal: str = ""
     # None while it runs, and if its status does not tell.
     finished_at: datetime | None = None
+    # Only for a pod with a share.
+    scheduled_at: datetime | None = None
 
     @property
     def consumer_uid(self) -> str:
@@ -79,6 +86,27 @@ class Pod(Consumer, kw_only=True, frozen=True):
     @property
     def other_gates(self) -> list[str]:
         return [gate for gate in self.constraints.gates if gate != names.SCHEDULING_GATE]
+
+    @property
+    def free_shares(self) -> dict[str, int]:
+        """Only an on-demand pod has any."""
+        return {name: units for name, units in self.shares.items() if parse_share(name).class_name}
+
+    @property
+    def awaits_billing(self) -> bool:
+        return names.BILLING_FINALIZER in self.finalizers
+
+    def requests_by_user(self) -> Iterator[tuple[str, str, int]]:
+        """Who is to hold how much of each resource for it: a reservation, by its key, or else its own consumer."""
+        for resource, requested in self.requests.items():
+            left = requested
+            for name, units in self.shares.items():
+                share = parse_share(name)
+                if share.reservation and share.resource == resource and (drawn := min(units, left)):
+                    yield share.reservation, resource, drawn
+                    left -= drawn
+            if left:
+                yield self.consumer_uid, resource, left
 
 
 class _Resources(Wire, frozen=True):
@@ -160,14 +188,18 @@ def decode_pod(raw: bytes) -> Pod | None:
     """None for a pod that does not matter, which is most of them."""
     wire = _pods.decode(raw)
     metadata, spec = wire.metadata, wire.spec
-    requests = spec.requests()
+    requests, shares = split_shares(spec.requests())
     labelled = metadata.labels.get(names.REFERENCE_LABEL) == "true"
     if not labelled and all(name.startswith(_KUBEVIRT_DEVICES) for name in requests):
         return None
     status = decode(wire.status, type=PodStatus)
-    finished = status.finished
-    if finished and not labelled:
+    # Once kubelet has let go of a deleted pod, only our finalizer keeps the object.
+    is_gone = metadata.deletion_grace_period_seconds == 0 and names.BILLING_FINALIZER in metadata.finalizers
+    finished = status.finished or is_gone
+    is_ours = labelled or bool(shares)
+    if finished and not is_ours:
         return None
+    finished_at = status.finished_at(len(spec.containers), spec.sidecar_names()) if finished else None
     # Only labelled pods pass the webhook that vouches for this annotation.
     vmi_uid = metadata.annotations.get(names.LAUNCHER_ANNOTATION, "") if labelled else ""
     refusal = status.scheduler_refusal()
@@ -179,16 +211,19 @@ def decode_pod(raw: bytes) -> Pod | None:
         vmi_uid=vmi_uid,
         node=spec.node_name,
         requests=requests,
-        constraints=_constraints(metadata, spec) if labelled and not spec.node_name else Constraints(),
+        shares=shares,
+        finalizers=metadata.finalizers if labelled else (),
+        constraints=constraints_of(metadata, spec) if is_ours and not spec.node_name else Constraints(),
         temporary=bool(vmi_uid) and metadata.annotations.get(_TEMPORARY_POD) == "true",
         unschedulable=refusal is not None,
-        scheduler_message=refusal[:_LONGEST_QUOTE] if refusal and labelled else "",
+        scheduler_message=refusal[:_LONGEST_QUOTE] if refusal and is_ours else "",
         kubelet_refusal=status.kubelet_refusal(),
-        finished_at=status.finished_at(len(spec.containers), spec.sidecar_names()) if finished else None,
+        finished_at=finished_at or (metadata.deletion_timestamp if is_gone else None),
+        scheduled_at=status.scheduled_at() if shares else None,
     )
 
 
-def _constraints(metadata: Metadata, spec: PodSpec) -> Constraints:
+def constraints_of(metadata: Metadata, spec: PodSpec) -> Constraints:
     volume_claims = [
         volume.persistent_volume_claim.claim_name
         if volume.persistent_volume_claim

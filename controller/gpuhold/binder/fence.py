@@ -8,6 +8,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 
 from gpuhold.api import kinds, names
 from gpuhold.api.catalog import decode_settings
@@ -15,6 +16,8 @@ from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client
 from gpuhold.kube.errors import ApiError, KubeError
 from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
+from gpuhold.rules.reports.settings import term_values
 
 log = logging.getLogger(__name__)
 
@@ -23,21 +26,22 @@ _POLICY = "gpuhold-leader-fence"
 _TERM_PREFIX = "gpu-binder-"
 
 
-async def begin_term(client: Client, is_leader: Callable[[], bool]) -> str:
-    """Returns a new term once no write of an earlier one can land."""
+async def begin_term(client: Client, config: Config, is_leader: Callable[[], bool]) -> Config:
+    """Returns the configuration with a new term, once no write of an earlier one can land."""
     term = f"{_TERM_PREFIX}{secrets.token_hex(6)}"
+    config = replace(config, term=term)
     backoff = Backoff(first=0.02, longest=0.5)
     complaint = ""
     while True:
         error: KubeError | None = None
         try:
             # The policy reads the term through a cache. It has ours when it lets us write, and then it has no other.
-            if await _announce(client, term, is_leader) and await _is_admitted(client, term):
+            if await _announce(client, config, is_leader) and await _is_admitted(client, term):
                 if await _is_admitted(client, f"{_TERM_PREFIX}deposed"):
                     log.warning(
                         f"the policy {_POLICY} is not in force, so a frozen leader could still write; run install"
                     )
-                return term
+                return config
         except KubeError as caught:
             error = caught
             if str(error) != complaint:
@@ -53,7 +57,9 @@ def is_superseded(view: View, term: str) -> bool:
     return current != term and current.startswith(_TERM_PREFIX)
 
 
-async def _announce(client: Client, term: str, is_leader: Callable[[], bool]) -> bool:
+async def _announce(client: Client, config: Config, is_leader: Callable[[], bool]) -> bool:
+    """The same write says whether the term publishes shares, so that a failover leaves the webhooks no gap."""
+    term, spec = config.term, term_values(config)
     query = {"fieldManager": term}
     try:
         settings = decode_settings(await client.request("GET", _PATH))
@@ -65,12 +71,12 @@ async def _announce(client: Client, term: str, is_leader: Callable[[], bool]) ->
     if not is_leader():
         return False
     if not settings:
-        body = {"apiVersion": kinds.SETTINGS.api_version, "kind": kinds.SETTINGS.name, "spec": {"term": term}}
+        body = {"apiVersion": kinds.SETTINGS.api_version, "kind": kinds.SETTINGS.name, "spec": spec}
         metadata = {"name": names.SETTINGS_NAME, "labels": names.OWN_LABELS}
         await client.request("POST", kinds.SETTINGS.path(), body | {"metadata": metadata}, query)
     elif settings.values.get("term") != term:
         guard = {"resourceVersion": str(settings.version)}
-        await client.request("PATCH", _PATH, {"metadata": guard, "spec": {"term": term}}, query)
+        await client.request("PATCH", _PATH, {"metadata": guard, "spec": spec}, query)
     return True
 
 

@@ -5,7 +5,6 @@ import logging
 import secrets
 import socket
 from collections.abc import Callable
-from dataclasses import replace
 
 from gpuhold.api.names import LEASE_NAME
 from gpuhold.binder import metrics
@@ -43,15 +42,15 @@ async def _follow(watcher: Watcher) -> None:
 
 
 async def _lead(client: Client, watcher: Watcher, options: Options, is_leader: Callable[[], bool]) -> None:
-    term = await begin_term(client, is_leader)
+    config = await begin_term(client, options.config, is_leader)
     # The watches may not have shown the last leader's last writes yet.
     await watcher.list_afresh()
 
     def may_write() -> bool:
-        return is_leader() and not (options.leader_elect and is_superseded(watcher.cache.view, term))
+        return is_leader() and not (options.leader_elect and is_superseded(watcher.cache.view, config.term))
 
-    loop = Loop(client, watcher, replace(options.config, term=term), may_write)
-    log.info("leading", extra={"term": term})
+    loop = Loop(client, watcher, config, may_write)
+    log.info("leading", extra={"term": config.term})
     with metrics.leading(loop.planner, watcher.clock):
         sweeps = [sweep_records(client, options.usage_retention, watcher.clock)] if options.usage_retention else []
         await race(loop.run(), *sweeps)

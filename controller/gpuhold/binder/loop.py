@@ -67,7 +67,7 @@ class Loop:
             for task in self._tasks:
                 task.cancel()
             # The webhooks go on reading this cache.
-            self._watcher.cache.drop_bookings()
+            self._watcher.cache.drop_bookings(self._watcher.clock())
 
     def _dispatch(self) -> bool:
         """Fill the free slots. Returns whether to come back without waiting for news."""

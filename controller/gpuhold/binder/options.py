@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
 
+from gpuhold.api import names
 from gpuhold.api.resources import is_extended
 from gpuhold.flags import Address, address, boolean, duration
 from gpuhold.rules.config import Config
@@ -19,6 +20,8 @@ class Options:
     enable_gpu: bool
     gpu_resource_names: tuple[str, ...]
     gpu_raw_resource_names: str
+    publish_shares: bool
+    protect_nodes: bool
     lost_capacity_grace: timedelta
     usage_retention: timedelta
     leader_elect: bool
@@ -34,15 +37,17 @@ class Options:
             namespace=self.namespace,
             resource_names=self.gpu_resource_names,
             raw_requests=self.gpu_raw_resource_names,
+            publish_shares=self.publish_shares,
+            protect_nodes=self.protect_nodes,
         )
 
 
 def _resource_names(text: str) -> tuple[str, ...]:
-    names = tuple(text.replace(",", " ").split())
-    for name in names:
+    found = tuple(text.replace(",", " ").split())
+    for name in found:
         if not is_extended(name):
             raise ArgumentTypeError(f"{name!r} is not an extended resource name such as nvidia.com/gpu")
-    return names
+    return found
 
 
 def _retention(text: str) -> timedelta:
@@ -71,10 +76,12 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
     flag(
         "--gpu-raw-resource-names",
         type=lambda text: text.strip().lower(),
-        choices=["allowed", "forbidden"],
+        choices=[names.ALLOWED, names.FORBIDDEN, names.ON_DEMAND],
         default=Config.raw_requests,
-        help="whether pods and VMs may ask for GPUs without a claim",
+        help="what becomes of pods and VMs that ask for GPUs without a claim or a reservation",
     )
+    switch("--publish-shares", "false writes nothing to Nodes, which reservations and on-demand need")
+    switch("--protect-nodes", "whether autoscalers are told to keep nodes that have holds")
     flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")
     retention = "how long usage records are kept; 0 is for ever"
     flag("--usage-retention", type=_retention, default="9600h", metavar="TIME", help=retention)
@@ -82,4 +89,7 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
     for server, port in (("health-probe", 8081), ("metrics", 8080), ("webhook", 9443)):
         text = f"where the {server.replace('-', ' ')} server listens"
         flag(f"--{server}-bind-address", type=address, default=f":{port}", metavar="ADDRESS", help=text)
-    return Options(**vars(parser.parse_args(arguments)))
+    options = Options(**vars(parser.parse_args(arguments)))
+    if options.gpu_raw_resource_names == names.ON_DEMAND and not options.publish_shares:
+        parser.error("--gpu-raw-resource-names=on-demand needs shares; leave out --publish-shares=false")
+    return options

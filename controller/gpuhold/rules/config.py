@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from gpuhold.api import names
+
 
 @dataclass(frozen=True)
 class Config:
@@ -10,6 +12,12 @@ class Config:
     grace: timedelta = timedelta(minutes=5)
     namespace: str = "gpuhold-system"
     resource_names: tuple[str, ...] = ()
-    raw_requests: str = "allowed"
+    raw_requests: str = names.ALLOWED
+    publish_shares: bool = True
+    protect_nodes: bool = True
     # The leader's term, which its writes carry as their field manager.
     term: str = "gpu-binder"
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.publish_shares and self.raw_requests == names.ON_DEMAND

@@ -33,10 +33,12 @@ argument_specs:
         default: ""
       binder_raw_resource_names:
         description:
-          - With V(forbidden), pods and VMs get GPUs only through claims.
+          - What becomes of a pod or VM that asks for GPUs without a claim or a reservation.
+          - With V(on-demand), which is recommended, it is budgeted and billed while it runs. With V(forbidden) it is refused.
+          - With V(allowed) it runs unbilled, and can take GPUs that others hold.
           - For V(external), also pass it to C(gpu-binder) as C(--gpu-raw-resource-names).
         type: str
-        choices: [allowed, forbidden]
+        choices: [allowed, forbidden, on-demand]
         default: allowed
       binder_exempt_namespaces:
         description: Namespaces that V(forbidden) leaves alone, besides C(kube-system) and the binder's own.

@@ -32,6 +32,8 @@ binder_base_manifests:
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'vm-rbac.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'node-policy.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'node-rbac.yaml.j2') }}"
 binder_webhook_manifests:
   - "{{ lookup('ansible.builtin.template', 'webhooks.yaml.j2') }}"
 binder_tenant_manifests:

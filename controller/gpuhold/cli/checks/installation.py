@@ -17,13 +17,18 @@ from gpuhold.kube.errors import ApiError
 from gpuhold.kube.lease import DURATION, RENEW_DEADLINE
 from gpuhold.rules.config import Config
 
-_OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
+_OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.RESERVATION, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
 # What goes wrong without each webhook.
 _WEBHOOKS = {
     f"claims.{names.GROUP}": (Level.FAULT, "orders are not checked when they are made"),
     f"pods.{names.GROUP}": (Level.FAULT, "pods cannot use claims"),
     f"vmis.{names.GROUP}": (Level.FAULT, "VMs cannot use claims"),
     f"pod-updates.{names.GROUP}": (Level.WARNING, "'kubectl apply' of a pod that has its GPUs may be refused"),
+    f"reservations.{names.GROUP}": (Level.FAULT, "reservations are not checked when they are made"),
+    f"gpu-pods.{names.GROUP}": (Level.FAULT, "pods cannot use reservations, or run on demand unmodified"),
+    f"exempt-gpu-pods.{names.GROUP}": (Level.WARNING, "pods in exempt namespaces cannot use reservations"),
+    f"gpu-vmis.{names.GROUP}": (Level.WARNING, "a VM whose pod will be refused is not told so at once"),
+    f"bindings.{names.GROUP}": (Level.FAULT, "a tenant who may bind pods can put them on held GPUs"),
 }
 # The binder renews much earlier, so a certificate that gets this close is not being renewed.
 _EXPIRES_SOON = timedelta(days=30)

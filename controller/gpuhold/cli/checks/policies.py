@@ -26,6 +26,11 @@ _WITH_ONE_BINDING = (
     "gpuhold-pod-bindings",
     "gpuhold-system-namespaces",
     "gpuhold-waking-vms",
+    "gpuhold-reservations",
+    "gpuhold-blocks",
+    "gpuhold-shares",
+    "gpuhold-node-shares",
+    "gpuhold-node-fence",
     _RAW_REQUESTS,
 )
 # By binding: its policy.

@@ -1,7 +1,7 @@
 """Takes in watch events and bookings, keeps the store up to date, and notes what each can affect."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,9 +15,13 @@ from gpuhold.rules.cache.errors import Activity, Errors
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
+from gpuhold.rules.cache.reactions.carriers import count_against_budgets
 from gpuhold.rules.cache.reactions.update import Update
+from gpuhold.rules.cache.set_aside import Units
+from gpuhold.rules.cache.share_review import ShareReview
 from gpuhold.rules.cache.store import Availability, Store
 from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
 from gpuhold.rules.output.writes import Write
 
 
@@ -25,6 +29,7 @@ class Cache:
     def __init__(self) -> None:
         self._store = Store()
         self._health: NodeHealth | None = None
+        self._shares: ShareReview | None = None
         self.view = View(self._store)
         self.changes = Changes()
         self.errors = Errors()
@@ -46,6 +51,8 @@ class Cache:
         table[new.key] = new
         if not (old and REACTIONS[new.kind].read_only and replace(old, version=new.version) == new):
             self._react(new.ref, old, new, now)
+        elif new.ref in self._store.being_written:
+            self.changes.versions[new.ref] = None
 
     def drop(self, ref: ObjectRef, now: datetime) -> None:
         if old := self._store.objects[ref.kind].pop(ref.key, None):
@@ -65,11 +72,12 @@ class Cache:
 
     # What the leader's planner tells it and asks of it.
 
-    def begin_term(self, grace: timedelta, now: datetime) -> None:
+    def begin_term(self, config: Config, now: datetime) -> None:
         """Forget what an earlier term worked out, and mark everything as changed."""
-        self.drop_bookings()
+        self.drop_bookings(now)
         self._store.vanished_holds.clear()
-        self._health = NodeHealth(self._store, self.view, grace)
+        self._health = NodeHealth(self._store, self.view, config.grace)
+        self._shares = ShareReview(self._store, self.view, config, now)
         self.changes = Changes()
         self.revisit_everything(now)
 
@@ -78,6 +86,11 @@ class Cache:
         self._revisit_all_claims()
         changes.sets.update(dict.fromkeys(view.named_claims))
         changes.nodes.update(dict.fromkeys([*self._store.ledger.accounts, *view.gpu_nodes]))
+        changes.shares.update(dict.fromkeys(view.nodes))
+        changes.report(kinds.RESERVATION_USE, *view.reservations)
+        changes.report(
+            kinds.POD_WITH_SHARE, *(pod.key for pod in view.pods.values() if pod.shares and not pod.finished)
+        )
         for kind in (kinds.CLASS, kinds.BUDGET, kinds.GPU_NODE):
             changes.report(kind, *self.table(kind))
         changes.report(kinds.REFUSED_VM, *view.vms)
@@ -108,9 +121,34 @@ class Cache:
             # A new hold takes only free units, so it can put no other hold in trouble.
             self._follow_ledger(needs_review=claim.holds or not booking)
 
-    def drop_bookings(self) -> None:
+    def set_aside(self, owner: ObjectRef, units: Units, now: datetime) -> None:
+        update = Update(self._store, self.view, self.changes, now)
+        update.set_aside(owner, units)
+        if owner.kind is kinds.POD and (pod := self.view.pods.get(owner.key)):
+            count_against_budgets(update, pod)
+        self._follow_ledger(needs_review=False)
+
+    def write_started(self, write: Write) -> None:
+        if write.booking:
+            self.book(write.ref.key, write.booking)
+        elif write.ref.kind is kinds.NODE:
+            self._store.being_written.add(write.ref)
+
+    def write_settled(self, write: Write, now: datetime) -> None:
+        ref = write.ref
+        self._store.being_written.discard(ref)
+        if ref.kind is kinds.CLAIM:
+            self.book(ref.key, None)
+        elif ref in self._store.set_aside.owners and ref.kind is kinds.POD and self.view.pods[ref.key].gated:
+            self.set_aside(ref, {}, now)  # It was not ungated after all.
+
+    def drop_bookings(self, now: datetime) -> None:
+        """And all else that stands only for a leader's plans."""
         for key in list(self._store.bookings):
             self.book(key, None)
+        for owner in list(self._store.set_aside.owners):
+            self.set_aside(owner, {}, now)
+        self._store.being_written.clear()
 
     def usage_recorded(self, write: Write) -> None:
         """Usage records are not watched, so only the answer to the write shows that one exists."""
@@ -132,6 +170,7 @@ class Cache:
         Yields each node once it is reviewed. One that is in a grace period comes with the time of its next review.
         """
         assert self._health, "begin_term comes first"
+        assert self._shares
         for claim in changes.vanished:
             try:
                 self._remember_vanished(claim, changes, now)
@@ -150,6 +189,12 @@ class Cache:
             except Exception as error:
                 self.errors.add(Activity.REVIEW, node, error)
             yield node, next_review
+        for node in changes.shares:
+            try:
+                self._shares.review(node, changes, now)
+            except Exception as error:
+                self.errors.add(Activity.REVIEW, node, error)
+            yield node, None
 
     def _review_node(self, health: NodeHealth, node: str, changes: Changes, now: datetime) -> datetime | None:
         expected = dict(self.view.expected_units.get(node, {}))
@@ -172,6 +217,7 @@ class Cache:
         """Bring the classes' free units up to date with what has changed in the ledger."""
         changes, ledger = self.changes, self._store.ledger
         for node in ledger.touched_nodes:
+            changes.shares[node] = None
             if needs_review:
                 changes.review_node(node)
             try:
@@ -188,7 +234,7 @@ class Cache:
     def _count_free_units(self, node: str) -> None:
         store, changes = self._store, self.changes
         for class_name, resource in store.serving.by_node.get(node, {}).items():
-            free = self.view.room(node, resource) - self.view.renamed_units(node, resource)
+            free = self.view.spare(node, class_name, resource)
             change = store.free_units[class_name].set(node, max(free, 0))
             if change:
                 changes.report(kinds.CLASS, class_name)
@@ -200,6 +246,7 @@ class Cache:
 
     def _revisit_all_claims(self) -> None:
         self.changes.revisit_claims(self.view.claims)
+        self.changes.revisit_reservations([*self.view.reservations, *self._store.blocks_of_reservation])
         self.changes.report(kinds.WORKLOAD, *self.view.claims)
 
     def _remember_vanished(self, claim: Claim, changes: Changes, now: datetime) -> None:
@@ -214,5 +261,7 @@ class Cache:
 
     def _waits_on_own_node(self, claim: Claim) -> bool:
         """Whether it may be waiting for units where it is: to use them again, or under its class's new name."""
+        if claim.reservation and (claim.deleted or claim.lost):
+            return True  # Whether a block is in use depends on the other blocks there.
         gpu_class = self.view.classes.get(claim.class_name)
         return claim.waiting is not None or (gpu_class is not None and gpu_class.resource != claim.resource)

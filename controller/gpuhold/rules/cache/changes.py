@@ -20,10 +20,12 @@ class Changes:
 
     # Objects that have a new version, or are gone.
     versions: dict[ObjectRef, None] = field(default_factory=dict)
-    # Claims, consumers and VMs whose set needs a decision.
+    # Claims, consumers, VMs and reservations whose set needs a decision.
     sets: dict[ObjectRef, None] = field(default_factory=dict)
     # Nodes whose health needs a review.
     nodes: dict[str, None] = field(default_factory=dict)
+    # Nodes whose shares may have to change.
+    shares: dict[str, None] = field(default_factory=dict)
     # By class: the nodes that may now fit an order which they did not.
     room: Index[str, str] = field(default_factory=Index)
     # Scopes whose use has changed.
@@ -36,7 +38,7 @@ class Changes:
     accepted_losses: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.versions or self.sets or self.nodes or self.reports)
+        return bool(self.versions or self.sets or self.nodes or self.shares or self.reports)
 
     def topics(self) -> list[Topic]:
         return [*self.room, *sorted(self.scopes)]
@@ -44,6 +46,10 @@ class Changes:
     def revisit_claims(self, keys: Iterable[str]) -> None:
         for key in keys:
             self.sets[ObjectRef(kinds.CLAIM, key)] = None
+
+    def revisit_reservations(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.sets[ObjectRef(kinds.RESERVATION, key)] = None
 
     def review_node(self, name: str) -> None:
         """Takes the empty node name of a claim that is not placed, too."""

@@ -42,3 +42,6 @@ class Index(Generic[K, V]):
 
     def pop(self, key: K) -> KeysView[V]:
         return self._entries.pop(key, {}).keys()
+
+    def clear(self) -> None:
+        self._entries.clear()

@@ -68,7 +68,9 @@ class Account:
     held: int = 0
     raw: int = 0
     held_by_class: dict[str, int] = field(default_factory=dict)
-    # By consumer UID: what its pods request, less what its claims hold. Only an excess is raw.
+    # The part of that which on-demand claims hold.
+    on_demand_by_class: dict[str, int] = field(default_factory=dict)
+    # By consumer UID or reservation key: what its pods request, less what its claims hold. Only an excess is raw.
     balances: dict[str, int] = field(default_factory=dict)
 
 
@@ -79,6 +81,8 @@ class ReadOnlyAccount(Protocol):
     def raw(self) -> int: ...
     @property
     def held_by_class(self) -> Mapping[str, int]: ...
+    @property
+    def on_demand_by_class(self) -> Mapping[str, int]: ...
     @property
     def balances(self) -> Mapping[str, int]: ...
 
@@ -102,6 +106,8 @@ class Ledger:
         self._scopes: dict[str, tuple[Scope, ...]] = {}
         # By resource name: the nodes that have an account.
         self._nodes_using: dict[str, int] = {}
+        # The keys of the claims whose on-demand pod has passed our gate, and has no node yet.
+        self.admitted: set[str] = set()
         # What has changed since the cache last looked. The nodes are an ordered set.
         self.touched_nodes: dict[str, None] = {}
         self.touched_scopes: set[Scope] = set()
@@ -138,22 +144,24 @@ class Ledger:
     def count_claim(self, claim: Claim, booking: ClaimStatus | None, sign: int) -> None:
         """A claim with a write in flight takes both what it has and what it is getting."""
         amount = sign * claim.count
-        if claim.status.in_budgets or (booking and booking.in_budgets):
+        if claim.status.in_budgets or (booking and booking.in_budgets) or claim.key in self.admitted:
             for use in uses_of(claim):
                 self._add_use(claim.namespace, use, amount)
         for node, resource, consumer in _holds(claim.status, booking):
             account = self._open(node, resource)
             account.held += amount
             add(account.held_by_class, claim.class_name, amount)
-            if consumer:
-                self._shift_balance(account, claim.namespace, resource, consumer, -amount)
+            if claim.on_demand:
+                add(account.on_demand_by_class, claim.class_name, amount)
+            if user := consumer or claim.reservation:
+                self._shift_balance(account, claim.namespace, resource, user, -amount)
             self._close_if_empty(node, resource)
 
     def count_pod(self, pod: Pod, sign: int) -> None:
         if pod.node and not pod.finished:
-            for resource, units in pod.requests.items():
+            for user, resource, units in pod.requests_by_user():
                 account = self._open(pod.node, resource)
-                self._shift_balance(account, pod.namespace, resource, pod.consumer_uid, sign * units)
+                self._shift_balance(account, pod.namespace, resource, user, sign * units)
                 self._close_if_empty(pod.node, resource)
 
     def _shift_balance(self, account: Account, namespace: str, resource: str, consumer: str, amount: int) -> None:

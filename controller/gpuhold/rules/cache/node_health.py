@@ -122,7 +122,7 @@ class NodeHealth:
 
         available, shrunk = {}, set()
         for resource, supply in history.supplies.items():
-            raw = self._view.ledger.account(node.name, resource).raw
+            raw = self._raw_units(node.name, resource)
             available[resource] = supply.highest - raw
             if held[resource] > supply.highest:
                 shrunk.add(resource)
@@ -141,6 +141,17 @@ class NodeHealth:
             for claim in crowded_out(self._view, suited, available):
                 problems[claim.key] = HoldProblem.UNITS_GONE if claim.resource in shrunk else HoldProblem.DISPLACED
         return problems
+
+    def _raw_units(self, node: str, resource: str) -> int:
+        """Without pods that have a share. Those are about to be attached, or else deleted, and displace no hold."""
+        account = self._view.ledger.account(node, resource)
+        if not account.raw:
+            return 0
+        carriers = self._view.carriers_on(node)
+        users = {
+            user for pod in carriers for user, _, _ in pod.requests_by_user() if user != pod.uid or pod.free_shares
+        }
+        return account.raw - sum(max(account.balances.get(user, 0), 0) for user in users)
 
     def _find_unsuited(self, node: Node, history: _History, claims: list[Claim], now: datetime) -> Problems:
         """The idle claims that the node's taints, labels or hardware have not suited for a whole grace period."""

@@ -41,7 +41,7 @@ def units_by_resource(claims: Iterable[Claim]) -> defaultdict[str, int]:
 def _is_leaving(view: View, claim: Claim) -> bool:
     booking = view.bookings.get(claim.key)
     if booking is None:
-        return claim.deleted is not None and not claim.consumer_uid
+        return claim.deleted is not None and not view.is_in_use(claim)
     return not booking.holds or (booking.node_name, booking.resource_name) != (claim.node, claim.resource)
 
 

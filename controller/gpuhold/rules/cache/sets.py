@@ -1,4 +1,7 @@
-"""Claims that one VM or consumer names belong on one node. Sets that share a claim are one set."""
+"""Claims that one VM or consumer names belong on one node. Sets that share a claim are one set.
+
+A reservation is a set without claims, and each of its blocks is a set by itself.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -9,7 +12,7 @@ from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer
 from gpuhold.rules.cache.view import View
 
-SET_KINDS = frozenset([kinds.CLAIM, kinds.POD, kinds.VMI, kinds.VM])
+SET_KINDS = frozenset([kinds.CLAIM, kinds.POD, kinds.VMI, kinds.VM, kinds.RESERVATION])
 
 
 class ClaimSet(NamedTuple):
@@ -28,18 +31,25 @@ def find_set(view: View, start: ObjectRef, namers: Callable[[str], Iterable[Obje
     for ref in refs:
         found = view.get(ref)
         if ref.kind is kinds.CLAIM:
-            neighbours = list(namers(ref.key) if namers else view.named_by[ref.key])
+            neighbours = [] if _is_block(view, ref.key) else list(namers(ref.key) if namers else view.named_by[ref.key])
             if found:
                 claims.append(found)
         else:
-            neighbours = [ObjectRef(kinds.CLAIM, key) for key in view.named_claims.get(ref, ())]
-            if neighbours and isinstance(found, Consumer):
+            named = view.named_claims.get(ref, ())
+            neighbours = [ObjectRef(kinds.CLAIM, key) for key in named if not _is_block(view, key)]
+            if named and isinstance(found, Consumer):
                 consumers.append(found)
         refs += (each for each in neighbours if each not in seen)
         seen.update(neighbours)
     claims.sort(key=lambda claim: claim.key)
     consumers.sort(key=lambda consumer: (consumer.created, consumer.key))
     return ClaimSet(tuple(claims), tuple(consumers), tuple(refs))
+
+
+def _is_block(view: View, key: str) -> bool:
+    """Naming a block has no effect on it."""
+    claim = view.claims.get(key)
+    return claim is not None and bool(claim.reservation)
 
 
 def writable_objects(view: View, claim_set: ClaimSet) -> list[ObjectRef]:

@@ -11,11 +11,14 @@ from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer
 from gpuhold.rules.cache.budget_index import BudgetIndex
+from gpuhold.rules.cache.carriers import Carriers
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
 from gpuhold.rules.cache.rejections import RecentRejections
 from gpuhold.rules.cache.serving import Serving
+from gpuhold.rules.cache.set_aside import SetAside
+from gpuhold.rules.cache.share_history import ShareHistory
 from gpuhold.rules.cache.supply import Supply
 
 
@@ -48,9 +51,15 @@ class Store:
         self.free_units: dict[str, FreeUnits] = {}
         # By claim key: the status that a write in flight would give it.
         self.bookings: dict[str, ClaimStatus] = {}
+        # The objects that have a write in flight, of those kinds whose new versions are otherwise ignored.
+        self.being_written: set[ObjectRef] = set()
+        self.carriers = Carriers()
+        self.share_history = ShareHistory()
 
         self.claims_on_node: Index[str, str] = Index()
         self.claims_in_namespace: Index[str, str] = Index()
+        self.reservations_in_namespace: Index[str, str] = Index()
+        self.blocks_of_reservation: Index[str, str] = Index()
         self.budget_index = BudgetIndex()
         # By consumer UID: the claims attached to it or made for it, its pods, and itself.
         self.claims_of_consumer: Index[str, str] = Index()
@@ -72,6 +81,10 @@ class Store:
         self.absent_since: dict[Kind, datetime] = {}
         # By claim UID: the number of the last hold whose usage record we have written.
         self.recorded_holds: dict[str, int] = {}
+        # By pod UID, for a pod with a share: when the scheduler got it.
+        self.ungated_since: dict[str, datetime] = {}
+        # By a block's UID: when a pod of its reservation last left its node.
+        self.last_used: dict[str, datetime] = {}
         # By consumer UID, and by `Consumer.workload`.
         self.rejections_by_consumer = RecentRejections()
         self.rejections_by_workload = RecentRejections()
@@ -85,3 +98,8 @@ class Store:
         self.expected_units: dict[str, dict[str, int]] = {}
         # By usage record name: a claim that went without its record, and when its hold ended.
         self.vanished_holds: dict[str, tuple[Claim, datetime]] = {}
+        self.set_aside = SetAside()
+        # By node: since when its shares or annotations have not been what they should be.
+        self.marks_due_since: dict[str, datetime] = {}
+        # By free share: the nodes that offer more of it than they should.
+        self.overstated: Index[str, str] = Index()

@@ -1,11 +1,11 @@
 """The cache as the rules see it: tables that cannot be changed, and the questions that are asked of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from types import MappingProxyType
 from typing import Any
 
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
 from gpuhold.api.catalog import Budget, GPUClass, Namespace, Settings
 from gpuhold.api.claims import Claim, ClaimStatus, Rejection
 from gpuhold.api.cozystack import Monitor, Tenant, Workload
@@ -14,6 +14,7 @@ from gpuhold.api.kubevirt import VM, KubeVirt
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.nodes import Cards, GPUNode, Node
 from gpuhold.api.pods import Consumer, Pod
+from gpuhold.api.reservations import Reservation
 from gpuhold.api.volumes import Volume, VolumeClaim
 from gpuhold.rules.cache.free_units import FreeUnits, ReadOnlyFreeUnits
 from gpuhold.rules.cache.index import ReadOnlyIndex
@@ -25,6 +26,7 @@ from gpuhold.rules.cache.store import Availability, HoldProblem, Store
 __all__ = ["Availability", "HoldProblem", "View"]
 
 _NO_FREE_UNITS = FreeUnits()
+_NO_SETTINGS = Settings(key="", name="")
 
 
 class View:
@@ -36,6 +38,7 @@ class View:
 
         self._store = store
         self.claims: Mapping[str, Claim] = table(kinds.CLAIM)
+        self.reservations: Mapping[str, Reservation] = table(kinds.RESERVATION)
         self.classes: Mapping[str, GPUClass] = table(kinds.CLASS)
         self.gpu_nodes: Mapping[str, GPUNode] = table(kinds.GPU_NODE)
         self.budgets: Mapping[str, Budget] = table(kinds.BUDGET)
@@ -54,6 +57,14 @@ class View:
         self.serving: ReadOnlyServing = store.serving
         self.ledger: ReadOnlyLedger = store.ledger
         self.bookings: Mapping[str, ClaimStatus] = MappingProxyType(store.bookings)
+        self.being_written: Set[ObjectRef] = store.being_written
+
+        self.carriers = store.carriers
+        self.set_aside = store.set_aside
+        self.share_history = store.share_history
+        self.marks_due_since: Mapping[str, datetime] = MappingProxyType(store.marks_due_since)
+        self.overstated: ReadOnlyIndex[str, str] = store.overstated
+        self.last_used: Mapping[str, datetime] = MappingProxyType(store.last_used)
 
         self.claims_of_consumer: ReadOnlyIndex[str, str] = store.claims_of_consumer
         self.consumers: Mapping[str, Consumer] = MappingProxyType(store.consumers)
@@ -90,6 +101,18 @@ class View:
         has_other_names = len(accounts) > (resource in accounts)
         return Renames(self._store, node).units_against(resource) if has_other_names else 0
 
+    def spare(self, node: str, class_name: str, resource: str) -> int:
+        """What a new order could take. Unlike the class's free units, it can be negative."""
+        return self.room(node, resource) - self.renamed_units(node, resource) - self.set_aside.total(node, class_name)
+
+    def has_set_aside_units(self, owner: ObjectRef) -> bool:
+        """Whether all that was set aside for it is still there."""
+        for node, class_name in self.set_aside.of(owner):
+            resource = self.serving.by_node.get(node, {}).get(class_name)
+            if not resource or self.spare(node, class_name, resource) < 0:
+                return False
+        return True
+
     def cards_to_store(self, node: str) -> tuple[Cards, ...]:
         return tuple(Renames(self._store, node).cards_to_store())
 
@@ -100,6 +123,16 @@ class View:
     def claims_on(self, node: str) -> list[Claim]:
         return [self.claims[key] for key in self._store.claims_on_node[node]]
 
+    def reservations_in(self, namespace: str) -> list[Reservation]:
+        return [self.reservations[key] for key in self._store.reservations_in_namespace[namespace]]
+
+    def blocks_of(self, reservation_key: str) -> list[Claim]:
+        return [self.claims[key] for key in self._store.blocks_of_reservation[reservation_key]]
+
+    def carriers_on(self, node: str) -> list[Pod]:
+        """The unfinished pods there that have a share."""
+        return [self.pods[key] for key in self.carriers.on_node[node]]
+
     def pods_of(self, consumer_uid: str) -> list[Pod]:
         return [self.pods[key] for key in self._store.pods_of_consumer[consumer_uid]]
 
@@ -109,10 +142,41 @@ class View:
 
     def is_pinned(self, claim: Claim) -> bool:
         """Whether a pod that is pinned to the claim's node keeps the claim there."""
-        return bool(claim.consumer_uid and self.ungated_pods(claim.consumer_uid))
+        return bool(claim.consumer_uid and self.ungated_pods(claim.consumer_uid)) or self._is_drawn_on(claim)
 
     def is_running(self, claim: Claim) -> bool:
-        return bool(claim.consumer_uid) and any(pod.node for pod in self.ungated_pods(claim.consumer_uid))
+        if claim.consumer_uid:
+            return any(pod.node for pod in self.ungated_pods(claim.consumer_uid))
+        return self._is_drawn_on(claim)
+
+    def is_in_use(self, claim: Claim) -> bool:
+        """Whether it is attached, or is a block that counts as attached."""
+        return bool(claim.consumer_uid) or self._is_drawn_on(claim)
+
+    def is_leaving(self, claim: Claim) -> bool:
+        """Whether a write in flight ends its hold on its node."""
+        booking = self.bookings.get(claim.key)
+        return booking is not None and not (booking.holds and booking.node_name == claim.node)
+
+    def is_tentative(self, claim: Claim) -> bool:
+        """Whether it is a block of a batch that has not been granted. No pod can use it, and it is not billed."""
+        if not claim.reservation:
+            return False
+        reservation = self.reservations.get(claim.reservation)
+        return claim.is_order or (reservation is not None and claim.batch == reservation.next_batch)
+
+    def _is_drawn_on(self, claim: Claim) -> bool:
+        """A reservation's pods on a node use its blocks there in a fixed order, with those that should go last."""
+        drawn = claim.reservation and self.carriers.drawn(claim.node, claim.reservation)
+        if not drawn or self.is_tentative(claim):
+            return False
+
+        def rank(block: Claim) -> tuple[bool, bool, bool, str]:
+            return not block.holds, self.is_leaving(block), block.deleted is not None, block.key
+
+        blocks = (each for each in self.claims_on(claim.node) if each.reservation == claim.reservation)
+        own = rank(claim)
+        return sum(each.count for each in blocks if rank(each) < own and not self.is_tentative(each)) < drawn
 
     def hold_problem(self, claim: Claim) -> HoldProblem | None:
         return self._store.hold_problems.get(claim.key)
@@ -142,6 +206,11 @@ class View:
         """A cluster has one. A later object, in a tenant's namespace say, is ignored."""
         found: Iterable[KubeVirt] = self._store.objects[kinds.KUBEVIRT].values()
         return min(found, key=lambda each: (each.created, each.version), default=None)
+
+    @property
+    def cluster_settings(self) -> Settings:
+        """What the leader says of itself. Every replica's webhooks follow this, and not their own flags."""
+        return self.settings.get(names.SETTINGS_NAME, _NO_SETTINGS)
 
     def kubevirt_permits(self, resource: str) -> bool:
         permitted = self.kubevirt.permitted if self.kubevirt else None

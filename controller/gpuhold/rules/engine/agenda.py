@@ -17,6 +17,7 @@ from gpuhold.rules.engine.in_flight import InFlight
 from gpuhold.rules.engine.report_queue import ReportQueue
 from gpuhold.rules.engine.second_look import SecondLook
 from gpuhold.rules.engine.timers import Timers
+from gpuhold.rules.engine.waiting_writes import WaitingWrites
 from gpuhold.rules.engine.work_queue import WorkQueue
 from gpuhold.rules.steps.shared.queue_key import key_before_deciding
 
@@ -25,11 +26,12 @@ class Agenda:
     def __init__(self, cache: Cache, config: Config) -> None:
         self.in_flight = InFlight(cache, self.revisit)
         self.sets = WorkQueue(cache.view, cache.errors)
-        self.reports = ReportQueue(cache.view, config, self.in_flight, cache.errors)
+        self.timers: Timers[ObjectRef] = Timers()
+        self.reports = ReportQueue(cache.view, config, self.in_flight, self.timers, cache.errors)
+        self.waiting_writes = WaitingWrites(cache.view, config, self.in_flight)
         self.events = EventQueue()
         self.busy_sets = BusySets(self.in_flight)
         self.consumer_queues = ConsumerQueues(cache.view)
-        self.timers: Timers[ObjectRef] = Timers()
         self._cache = cache
         self._second_look = SecondLook(cache.errors)
         # What is left of the changes that were being taken in when time was up.
@@ -42,7 +44,13 @@ class Agenda:
 
     @property
     def next_deadline(self) -> datetime | None:
-        return min(filter(None, (self.timers.next, self.in_flight.next_deadline, self._second_look.due)), default=None)
+        deadlines = (
+            self.timers.next,
+            self.in_flight.next_deadline,
+            self.waiting_writes.next_deadline,
+            self._second_look.due,
+        )
+        return min(filter(None, deadlines), default=None)
 
     def revisit(self, ref: ObjectRef) -> None:
         if ref.kind in SET_KINDS:
@@ -54,6 +62,7 @@ class Agenda:
 
     def catch_up(self, now: datetime, time_is_up: Callable[[], bool]) -> bool:
         self.in_flight.run_timers(now)
+        self.waiting_writes.run_timers(now)
         for ref in self.timers.pop_due(now):
             self.revisit(ref)
         if not self._backlog and self._second_look.take_if_due(now):
@@ -77,7 +86,7 @@ class Agenda:
 
     def _take_in(self, changes: Changes, now: datetime) -> Iterator[None]:
         for ref in changes.versions:
-            self._guarded(self._version_changed, ref)
+            self._guarded(self._version_changed, ref, now)
             yield
         # A review reads all the claims on its node, so one for each reply to a large set would be quadratic.
         if changes.sets and all(self.busy_sets.find(ref, now) for ref in changes.versions or changes.sets):
@@ -88,25 +97,25 @@ class Agenda:
                 self.timers.set(ObjectRef(kinds.NODE, node), next_review)
             yield
         for ref in changes.sets:
-            self._guarded(self._set_changed, ref)
+            self._guarded(self._set_changed, ref, now)
             yield
         for ref in changes.reports:
             self.reports.push(ref)
         yield from self.sets.wake(changes)
 
-    def _guarded(self, react: Callable[[ObjectRef], None], ref: ObjectRef) -> None:
+    def _guarded(self, react: Callable[[ObjectRef, datetime], None], ref: ObjectRef, now: datetime) -> None:
         try:
-            react(ref)
+            react(ref, now)
         except Exception as error:
             self._cache.errors.add(Activity.REACTION, ref.key, error)
 
-    def _version_changed(self, ref: ObjectRef) -> None:
-        self.in_flight.version_changed(ref)
+    def _version_changed(self, ref: ObjectRef, now: datetime) -> None:
+        self.in_flight.version_changed(ref, now)
         self.sets.object_changed(ref)
         if self._cache.view.get(ref) is None:
             self.events.forget(ref)
 
-    def _set_changed(self, ref: ObjectRef) -> None:
+    def _set_changed(self, ref: ObjectRef, _: datetime) -> None:
         if ref.kind is not kinds.CLAIM:
             self.consumer_queues.update(ref)
         self.sets.push(key_before_deciding(self._cache.view, ref))

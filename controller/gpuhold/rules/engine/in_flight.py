@@ -1,6 +1,6 @@
 """The writes in flight: at most one for each object, with the units that they have booked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from gpuhold.api import kinds
@@ -25,6 +25,9 @@ class InFlight:
         self._writes: dict[ObjectRef, Write] = {}
         # By object: who gets another look when it can be written again.
         self._waiters: Index[ObjectRef, ObjectRef] = Index()
+        # By the object that they were planned for, and the reverse.
+        self._planned: Index[ObjectRef, ObjectRef] = Index()
+        self._planned_for: dict[ObjectRef, ObjectRef] = {}
         self._failures: dict[ObjectRef, int] = {}
         self._paused: set[ObjectRef] = set()
         self._pause_ends: Timers[ObjectRef] = Timers()
@@ -49,8 +52,17 @@ class InFlight:
     def add(self, write: Write, planned_for: ObjectRef) -> None:
         self._writes[write.ref] = write
         self.revisit_when_writable(write.ref, planned_for)
-        if write.booking:
-            self._cache.book(write.ref.key, write.booking)
+        self._planned.add(planned_for, write.ref)
+        self._planned_for[write.ref] = planned_for
+        self._cache.write_started(write)
+
+    def planned_for(self, ref: ObjectRef) -> Collection[ObjectRef]:
+        return self._planned[ref]
+
+    def cancel(self, write: Write, now: datetime) -> None:
+        """For a write that has never been sent."""
+        if self.is_unsettled(write):
+            self._settle(write.ref, now)
 
     def pause(self, ref: ObjectRef, until: datetime) -> None:
         self._paused.add(ref)
@@ -66,34 +78,33 @@ class InFlight:
         if outcome is Outcome.REFUSED:
             failures = self._failures[ref] = self._failures.get(ref, 0) + 1
             self.pause(ref, now + min(_FIRST_BACKOFF * 2 ** min(failures - 1, 10), _LONGEST_BACKOFF))
-            self._settle(ref)
+            self._settle(ref, now)
         elif is_record or self._cache.view.version(ref) != write.version:
             self._failures.pop(ref, None)
-            self._settle(ref)
+            self._settle(ref, now)
         elif outcome is Outcome.APPLIED or write.verb is Verb.CREATE:
             self._watch_timeouts.set(write, now + _WATCH_LAG)
         # Otherwise the object has changed unseen, perhaps by an earlier try of this very write. The booking
         # stands until the watch says how.
 
-    def version_changed(self, ref: ObjectRef) -> None:
+    def version_changed(self, ref: ObjectRef, now: datetime) -> None:
         write = self._writes.get(ref)
         if write is None or self._cache.view.version(ref) != write.version:
             self._failures.pop(ref, None)
             if write:
-                self._settle(ref)
+                self._settle(ref, now)
 
     def run_timers(self, now: datetime) -> None:
         for write in self._watch_timeouts.pop_due(now):
             if self.is_unsettled(write):
-                self._settle(write.ref)
+                self._settle(write.ref, now)
         for ref in self._pause_ends.pop_due(now):
             self._paused.discard(ref)
             self._revisit_waiters(ref)
 
-    def _settle(self, ref: ObjectRef) -> None:
-        del self._writes[ref]
-        if ref.kind is kinds.CLAIM:
-            self._cache.book(ref.key, None)
+    def _settle(self, ref: ObjectRef, now: datetime) -> None:
+        self._planned.discard(self._planned_for.pop(ref), ref)
+        self._cache.write_settled(self._writes.pop(ref), now)
         if ref not in self._paused:
             self._revisit_waiters(ref)
 

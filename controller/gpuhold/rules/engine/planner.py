@@ -25,25 +25,28 @@ class Planner:
     It has no clock, so a caller that shares its thread passes `time_is_up`, which is asked after each piece of work.
     """
 
-    def __init__(self, cache: Cache, config: Config, now: datetime) -> None:
+    def __init__(self, cache: Cache, config: Config, now: datetime, *, hands_over: bool = True) -> None:
+        """Without `hands_over`, no write waits for a Node's shares. That suits only a simulation."""
+        self._hands_over = hands_over
         self.view = cache.view
         self.config = config
         self.errors = cache.errors
         self._cache = cache
         self._agenda = Agenda(cache, config)
         self._queue = self._agenda.sets
+        self._waiting_writes = self._agenda.waiting_writes
         self.in_flight = self._agenda.in_flight
         self.reports = self._agenda.reports
         self.events = self._agenda.events
-        cache.begin_term(config.grace, now)
+        cache.begin_term(config, now)
 
     @property
     def has_work(self) -> bool:
-        return bool(self._queue) or not self._agenda.is_caught_up
+        return bool(self._queue) or self._waiting_writes.has_due or not self._agenda.is_caught_up
 
     @property
     def has_urgent_work(self) -> bool:
-        return self._queue.has_stage(Stage.START)
+        return self._queue.has_stage(Stage.START) or self._waiting_writes.has_due
 
     @property
     def next_deadline(self) -> datetime | None:
@@ -55,8 +58,11 @@ class Planner:
 
     def next_writes(self, now: datetime, time_is_up: Callable[[], bool] = lambda: False) -> tuple[Write, ...]:
         """The writes of the most urgent set that has any. Ask only when they can be sent at once."""
-        while self.catch_up(now, time_is_up) and self._queue:
-            if key := self._queue.pop():
+        while self.catch_up(now, time_is_up) and (self._queue or self._waiting_writes.has_due):
+            if self._waiting_writes.has_due:
+                if writes := self._waiting_writes.take_due(now):
+                    return writes
+            elif key := self._queue.pop():
                 try:
                     if writes := self._take_turn(key, now):
                         return writes
@@ -71,6 +77,8 @@ class Planner:
         if outcome is Outcome.REFUSED and write.needed_by:
             message = f"the API server refuses the binder's write to {write.kind.name} {write.name}: {error}"
             self.events.add_if_new(Event(write.needed_by, "WriteRefused", message), now)
+            # It may be refused for ever, and nobody pays for units that are only set aside.
+            self._cache.set_aside(write.needed_by.ref, {}, now)
         if outcome is Outcome.APPLIED and write.event:
             self.events.add(write.event)
         self.in_flight.answered(write, outcome, now)
@@ -120,6 +128,8 @@ class Planner:
 
     def _waits_for_writes(self, claim_set: ClaimSet, key: QueueKey, now: datetime) -> bool:
         written = [ref for ref in writable_objects(self.view, claim_set) if ref in self.in_flight]
+        if not claim_set.claims:
+            written += self.in_flight.planned_for(key.ref)
         if written:
             self.in_flight.revisit_when_writable(written[0], key.ref)
             self._agenda.busy_sets.remember(claim_set.refs, written, now)
@@ -139,9 +149,11 @@ class Planner:
             if not self.in_flight.is_writable(write.ref):
                 self.in_flight.revisit_when_writable(write.ref, key.ref)
                 return ()
+        for owner, units in plan.set_aside.items():
+            self._cache.set_aside(owner, units, now)
         for write in plan.writes:
             self.in_flight.add(write, key.ref)
-        return plan.writes
+        return self._waiting_writes.send_or_keep(plan.writes, now) if plan.writes and self._hands_over else plan.writes
 
     def _stand_in_line(self, plan: Plan) -> None:
         for key, condition in plan.wake_on:
@@ -149,7 +161,7 @@ class Planner:
 
     def _book_ahead(self, claim_set: ClaimSet, key: QueueKey, now: datetime) -> None:
         """It is this set's turn, but its last write is still in flight. Keep what it would get from those behind it."""
-        if any(claim.key in self.view.bookings for claim in claim_set.claims):
+        if not claim_set.claims or any(claim.key in self.view.bookings for claim in claim_set.claims):
             return
         plan = decide(self.view, self.config, claim_set, now)
         self._stand_in_line(plan)

@@ -10,16 +10,20 @@ from gpuhold.rules.cache.errors import Activity, Errors
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.engine.in_flight import InFlight
+from gpuhold.rules.engine.timers import Timers
 from gpuhold.rules.output.writes import Write
 from gpuhold.rules.reports.by_kind import REPORTS
 from gpuhold.rules.reports.context import ReportContext
 
 
 class ReportQueue:
-    def __init__(self, view: View, config: Config, in_flight: InFlight, errors: Errors) -> None:
+    def __init__(
+        self, view: View, config: Config, in_flight: InFlight, timers: Timers[ObjectRef], errors: Errors
+    ) -> None:
         self._view = view
         self._config = config
         self._in_flight = in_flight
+        self._timers = timers
         self._errors = errors
         # A plain dict gets slower with each first key that is taken out.
         self._due: dict[Kind, OrderedDict[str, None]] = {kind: OrderedDict() for kind in REPORTS}
@@ -46,6 +50,9 @@ class ReportQueue:
     def _plan(self, context: ReportContext, ref: ObjectRef) -> Write | None:
         report = REPORTS[ref.kind]
         for write in report.plan(context, ref.key):
+            if isinstance(write, datetime):
+                self._timers.set(ref, write)
+                continue
             if not self._in_flight.is_writable(write.ref):
                 self._in_flight.revisit_when_writable(write.ref, ref)
                 continue

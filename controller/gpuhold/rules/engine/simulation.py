@@ -7,10 +7,11 @@ from typing import Any
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from gpuhold.api import kinds, names
+from gpuhold.api import kinds
 from gpuhold.api.claims import Claim, decode_claim
 from gpuhold.api.meta import Object
 from gpuhold.api.pods import Pod
+from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.config import Config
 from gpuhold.rules.engine.planner import Planner
@@ -24,7 +25,7 @@ class Simulation:
         self._cache = cache
         self._view = cache.view
         self._now = now
-        self._planner = Planner(cache, config, now)
+        self._planner = Planner(cache, config, now, hands_over=False)
         self._settle()
 
     def cordon(self, nodes: Iterable[str]) -> None:
@@ -49,30 +50,37 @@ class Simulation:
             self._write_pod(self._view.pods[write.ref.key], write)
         elif write.kind is kinds.VMI:
             self._cache.drop(write.ref, self._now)
+        elif write.kind is kinds.RESERVATION:
+            self._write_object(self._view.reservations[write.ref.key], write)
         elif write.kind is kinds.CLAIM and write.verb is Verb.CREATE:
             made = replace(decode_claim(encode(write.body)), uid=write.name, created=self._now)
             self._cache.put(made, self._now)
         elif write.kind is kinds.CLAIM:
-            self._write_claim(self._view.claims[write.ref.key], write)
+            self._write_object(self._view.claims[write.ref.key], write)
 
-    def _write_claim(self, claim: Claim, write: Write) -> None:
+    def _write_object(self, found: Claim | Reservation, write: Write) -> None:
         if write.verb is Verb.DELETE:
-            self._change(claim, deleted=self._now)
+            self._change(found, deleted=self._now)
         elif write.subresource:
-            self._change(claim, status=write.body["status"])
+            self._change(found, status=write.body["status"])
         else:
-            self._change(claim, finalizers=tuple(write.body["metadata"]["finalizers"]))
-        changed = self._view.claims[claim.key]
+            self._change(found, finalizers=tuple(write.body["metadata"]["finalizers"]))
+        changed = self._view.get(found.ref)
         if changed.deleted and not changed.finalizers:
-            self._cache.drop(claim.ref, self._now)
+            self._cache.drop(found.ref, self._now)
 
     def _write_pod(self, pod: Pod, write: Write) -> None:
         if write.verb is Verb.DELETE:
             self._end(pod)
             return
-        (required,) = write.body["spec"]["affinity"]["nodeAffinity"].values()
-        gates = tuple(gate for gate in pod.constraints.gates if gate != names.SCHEDULING_GATE)
-        self._change(pod, constraints=replace(pod.constraints, gates=gates, terms=tuple(required["nodeSelectorTerms"])))
+        spec, constraints = write.body.get("spec", {}), pod.constraints
+        if "schedulingGates" in spec:
+            constraints = replace(constraints, gates=())
+        if "affinity" in spec:
+            (required,) = spec["affinity"]["nodeAffinity"].values()
+            constraints = replace(constraints, terms=tuple(required["nodeSelectorTerms"]))
+        finalizers = tuple(write.body["metadata"].get("finalizers", pod.finalizers))
+        self._change(pod, constraints=constraints, finalizers=finalizers)
 
     def _end(self, pod: Pod) -> None:
         """A VMI never gets a second launcher."""

@@ -9,7 +9,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.meta import object_key
 from gpuhold.api.references import Reference
 from gpuhold.rules.cache.view import View
-from gpuhold.rules.output.wording import units_of
+from gpuhold.rules.output.wording import IS_A_BLOCK, units_of
 
 _MOST_NAMED = 8
 
@@ -95,6 +95,8 @@ def _claimed(view: View, namespace: str, reference: Reference) -> Claimed:
     if claim.deleted:
         message = f"{title} is being deleted; name another, or order it again once it is gone"
         raise UnusableError(message, provisional=True)
+    if claim.reservation:
+        raise UnusableError(f"{title} {IS_A_BLOCK}")
     if claim.origin:
         raise UnusableError(
             f"{title} was made from another consumer's claimTemplate; use a claim or template of your own"

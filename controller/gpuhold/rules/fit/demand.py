@@ -108,7 +108,7 @@ def _claim_demand(claim: Claim) -> ClaimDemand:
 
 def _own_terms(pod: Pod) -> tuple[NodeTerm, ...]:
     """The pod's node affinity without our pin, which is the last field of each term."""
-    if pod.gated:
+    if pod.gated or pod.shares:
         return pod.constraints.terms
     unpinned = (replace(term, match_fields=term.match_fields[:-1]) for term in pod.constraints.terms)
     return tuple(term for term in unpinned if term != NodeTerm())

@@ -31,7 +31,8 @@ def tied_to(view: View, claims: Sequence[Claim], ignoring_pins_of: str = "") -> 
     """The only nodes where these claims may be together, or None if nothing ties them."""
     failed = {claim.node for claim in claims if has_lost_units(view, claim)}
     staying = [claim for claim in claims if stays(view, claim) and claim.node not in failed]
-    fixed = {each.node for each in claims if each.consumer_uid != ignoring_pins_of and view.is_pinned(each)}
+    pinned = (each for each in claims if not (ignoring_pins_of and each.consumer_uid == ignoring_pins_of))
+    fixed = {each.node for each in pinned if view.is_pinned(each)}
     fixed |= {each.node for each in staying if is_draining(view, each) or not _is_ready(view, each.node)}
     if fixed:
         return frozenset(fixed if len(fixed) == 1 else ())

@@ -7,9 +7,11 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.references import Reference
+from gpuhold.api.shares import free_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.output.refusals import DISABLED, Refusal
+from gpuhold.rules.output.wording import IS_A_BLOCK
 
 # The consumer is the pod itself, or the VMI of a launcher.
 PodCheck = Callable[[View, Config, Consumer, Pod], Refusal | None]
@@ -60,14 +62,30 @@ def request_matches_claims(view: View, config: Config, consumer: Consumer, pod: 
             "changed after the pod was made, so delete the pod, or restart the VM, and create it again"
         )
         return Refusal(Reason.REQUEST_MISMATCH, message)
-    for resource in sorted(view.gpu_resource_names([*held, *config.resource_names]).intersection(pod.requests)):
-        if pod.requests[resource] > held[resource]:
+    requests = {resource: units for user, resource, units in pod.requests_by_user() if user == pod.consumer_uid}
+    for resource in sorted(view.gpu_resource_names([*held, *config.resource_names]).intersection(requests)):
+        if requests[resource] > held[resource]:
             message = (
-                f"the pod requests {pod.requests[resource]} of {resource}, but its claims hold {held[resource]}; "
+                f"the pod requests {requests[resource]} of {resource}, but its claims hold {held[resource]}; "
                 "create it again without GPU requests of its own"
             )
             return Refusal(Reason.REQUEST_MISMATCH, message)
     return None
+
+
+def shares_match_templates(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    """Otherwise the scheduler would count other units than those that are budgeted and billed."""
+    if not pod.free_shares or any(
+        each.class_name not in view.classes for each in consumer.references if not each.claim
+    ):
+        return None
+    wanted: Counter[str] = Counter()
+    for each in consumer.references:
+        wanted["" if each.claim else free_share(each.class_name, view.classes[each.class_name].resource)] += each.units
+    if consumer.uid == pod.uid and wanted == Counter(pod.free_shares):
+        return None
+    message = "the pod's gpuhold.free resources do not match its claimTemplates; create it again without them"
+    return Refusal(Reason.REQUEST_MISMATCH, message)
 
 
 POD_CHECKS: tuple[PodCheck, ...] = (
@@ -76,6 +94,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     claims_are_available,
     volumes_are_known,
     request_matches_claims,
+    shares_match_templates,
 )
 
 
@@ -106,12 +125,16 @@ def _units_of_claims(view: View, consumer: Consumer) -> Counter[str]:
 def may_use(consumer: Consumer, reference: Reference, claim: Claim) -> bool:
     """A named claim must be nobody's template claim, and a template claim must have been made for this consumer."""
     made_for = claim.origin.uid if claim.origin else ""
+    if claim.reservation:
+        return False
     return made_for == ("" if reference.claim else consumer.uid) and claim.consumer_uid in ("", consumer.uid)
 
 
 def _belongs_to_another(claim: Claim, reference: Reference, consumer: Consumer) -> Refusal:
     if not reference.claim:
         return Refusal(Reason.NAME_TAKEN, f"claim {claim.name} has the name that a claimTemplate needs; delete it")
+    if claim.reservation:
+        return Refusal(Reason.CLAIM_IN_USE, f"claim {claim.name} {IS_A_BLOCK}")
     if claim.origin:
         message = f"claim {claim.name} was made from another consumer's claimTemplate; name a claim of your own"
         return Refusal(Reason.CLAIM_IN_USE, message)

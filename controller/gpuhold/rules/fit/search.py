@@ -1,6 +1,7 @@
 """Choosing among the nodes that pass the filters."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.label_needs import label_needs
@@ -9,7 +10,11 @@ from gpuhold.rules.fit.trial import Trial
 
 
 def find_node(trial: Trial, demand: Demand) -> str | None:
-    """The node where most of the units already are; then the fullest, or under Spread the emptiest; then by name."""
+    return next(nodes_that_fit(trial, demand), None)
+
+
+def nodes_that_fit(trial: Trial, demand: Demand) -> Iterator[str]:
+    """First where most of the units already are; then the fullest, or under Spread the emptiest; then by name."""
     # In a set of several classes, the first by name decides between Pack and Spread.
     class_name = min(claim.class_name for claim in demand.claims)
     gpu_class = trial.view.classes.get(class_name)
@@ -25,12 +30,12 @@ def find_node(trial: Trial, demand: Demand) -> str | None:
 
     for node in sorted(present if demand.tied_to is None else demand.tied_to, key=rank):
         if fits(trial, demand, node):
-            return node
+            yield node
     if demand.tied_to is not None:
-        return None
+        return
     needed = sum(claim.units for claim in demand.claims if claim.class_name == class_name)
     candidates = trial.nodes_with(class_name, needed, emptiest_first=spread)
     if needs := label_needs(demand):
         nodes = trial.view.nodes
         candidates = (name for name in candidates if needs.admits(nodes[name]))
-    return next((node for node in candidates if fits(trial, demand, node)), None)
+    yield from (node for node in candidates if fits(trial, demand, node))

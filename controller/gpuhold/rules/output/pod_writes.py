@@ -9,7 +9,7 @@ from gpuhold.api.scheduling import NodeTerm, Requirement
 from gpuhold.rules.output.writes import Write, create, patch
 
 
-def create_template_claim(consumer: Consumer, key: str, reference: Reference) -> Write:
+def create_template_claim(consumer: Consumer, key: str, reference: Reference, *, on_demand: bool) -> Write:
     owner = {"apiVersion": consumer.kind.api_version, "kind": consumer.kind.name, "name": consumer.name}
     annotations = {
         names.WAIT_ANNOTATION: "true",
@@ -21,7 +21,7 @@ def create_template_claim(consumer: Consumer, key: str, reference: Reference) ->
     metadata = {
         "name": key.partition("/")[2],
         "namespace": consumer.namespace,
-        "labels": {names.TEMPLATE_LABEL: "true"},
+        "labels": {names.TEMPLATE_LABEL: "true"} | ({names.ON_DEMAND_LABEL: "true"} if on_demand else {}),
         "annotations": annotations,
         "finalizers": [names.CLAIM_FINALIZER],
         "ownerReferences": [owner | {"uid": consumer.uid, "controller": True}],
@@ -41,4 +41,10 @@ def pin_and_ungate(pod: Pod, node: str) -> Write:
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         "schedulingGates": None,
     }
-    return patch(pod, {"spec": spec}, "released pod")
+    return patch(pod, {"metadata": {"annotations": {names.PINNED_ANNOTATION: node}}, "spec": spec}, "released pod")
+
+
+def ungate(pod: Pod) -> Write:
+    """The finalizer keeps a pod that ends at once until it is billed, even if no binder runs meanwhile."""
+    finalizers = list(dict.fromkeys([*pod.finalizers, names.BILLING_FINALIZER]))
+    return patch(pod, {"metadata": {"finalizers": finalizers}, "spec": {"schedulingGates": None}}, "ungated pod")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuhold.api.claims import Claim
-from gpuhold.api.names import Reason
+from gpuhold.api.names import ALLOWED, Reason
+from gpuhold.api.reservations import Reservation
 from gpuhold.rules.config import Config
-from gpuhold.rules.output.wording import claim_names, total_units
+from gpuhold.rules.output.wording import blocks_of, claim_names, total_units
 
 _MOST_TAINTS = 3
 
@@ -21,6 +22,10 @@ class Refusal(NamedTuple):
 DISABLED = Refusal(
     Reason.DISABLED, "the binder runs with --enable-gpu=false and places nothing; ask your administrator"
 )
+SHARES_DISABLED = Refusal(
+    Reason.SHARES_DISABLED,
+    "reservations need the binder to publish shares on Nodes; ask your administrator to set binder_publish_shares",
+)
 
 
 def no_capacity(claims: Sequence[Claim], taints: Sequence[str] = ()) -> Refusal:
@@ -33,6 +38,15 @@ def no_capacity(claims: Sequence[Claim], taints: Sequence[str] = ()) -> Refusal:
             f"the class does not tolerate its nodes' taint {', '.join(taints[:_MOST_TAINTS])}; ask your administrator"
         )
     return Refusal(Reason.CAPACITY, f"{nodes} has room for {total_units(claims)}{together}; {advice}")
+
+
+def no_room_for_blocks(reservation: Reservation, blocks: int) -> Refusal:
+    nodes = "the nodes that match the nodeSelector" if reservation.node_selector else "the nodes"
+    message = (
+        f"{nodes} have no room for {blocks_of(blocks, reservation)}, each on one node; none is held or billed "
+        "until all fit; 'kubectl get gpuclasses' shows what is free"
+    )
+    return Refusal(Reason.CAPACITY, message)
 
 
 def no_room_near_volumes(claims: Sequence[Claim]) -> Refusal:
@@ -61,7 +75,7 @@ def cordoned(claims: Sequence[Claim]) -> Refusal:
 
 def displaced(claims: Sequence[Claim], config: Config) -> Refusal:
     advice = "ask your administrator to forbid raw GPU requests"
-    if config.raw_requests == "forbidden":
+    if config.raw_requests != ALLOWED:
         advice = "it is exempt from the ban on raw GPU requests or older than it, so ask your administrator to stop it"
     message = (
         f"a pod without a claim is using held GPUs, and {total_units(claims)} cannot move to another node now; "

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuhold.api.claims import Claim
+from gpuhold.api.reservations import Reservation
 
 _MOST_NAMED = 8
+
+IS_A_BLOCK = "is a block of a reservation, and cannot be named; to use the reservation, just ask for the GPUs"
 
 
 class Obstacle(NamedTuple):
@@ -18,6 +21,10 @@ class Obstacle(NamedTuple):
 
 def units_of(count: int, class_name: str) -> str:
     return f"{count} unit{'' if count == 1 else 's'} of class {class_name}"
+
+
+def blocks_of(blocks: int, reservation: Reservation) -> str:
+    return f"{blocks} block{'' if blocks == 1 else 's'} of {units_of(reservation.count, reservation.class_name)}"
 
 
 def total_units(claims: Sequence[Claim]) -> str:

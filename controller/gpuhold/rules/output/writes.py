@@ -95,7 +95,17 @@ def delete(target: Object, summary: str, event: Event | None = None) -> Write:
 def record_usage(claim: Claim, until: datetime) -> Write:
     """The name is the same however often this is sent, so a hold is never billed twice."""
     since = claim.status.held_since or until
-    usage = Usage(claim.namespace, claim.name, claim.uid, claim.class_name, claim.count, since, max(since, until))
+    usage = Usage(
+        claim.namespace,
+        claim.name,
+        claim.uid,
+        claim.class_name,
+        claim.count,
+        since,
+        max(since, until),
+        type="OnDemand" if claim.origin else "Held",
+        reservation=claim.reservation.partition("/")[2],
+    )
     return create(kinds.USAGE_RECORD, {"name": usage_record_name(claim)}, {"spec": usage}, "recorded usage")
 
 

@@ -9,6 +9,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.rules.cache.view import Availability
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.writes import Write, add_finalizer, delete, remove_finalizer
+from gpuhold.rules.steps.shared.block_ends import end_deleted_block
 from gpuhold.rules.steps.shared.claim_writes import detach, end_hold, record_hold, set_status
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
@@ -26,6 +27,10 @@ def clean_up(context: Context) -> Plan:
 
 def _next_write(context: Context, claim: Claim) -> Write | None:
     attachment, origin = claim.status.attached_to, claim.origin
+    if claim.on_demand and _awaits_billing(context, claim):
+        return None
+    if claim.reservation and claim.deleted and (claim.holds or context.view.is_in_use(claim)):
+        return end_deleted_block(context, claim, claim.deleted)
     if origin and origin.uid and _has_ended(context, origin.uid, origin.is_vmi):
         if claim.holds:
             return end_hold(context, claim, _end_of_template_use(context, claim, origin.uid))
@@ -40,6 +45,12 @@ def _next_write(context: Context, claim: Claim) -> Write | None:
     if claim.status.in_budgets and not claim.has_finalizer:
         return add_finalizer(claim, claim.finalizers, names.CLAIM_FINALIZER)
     return None
+
+
+def _awaits_billing(context: Context, claim: Claim) -> bool:
+    """Even a deleted claim stays until its pod's node and start are in it."""
+    pods = context.view.pods_of(claim.origin.uid) if claim.origin else ()
+    return any(pod.awaits_billing for pod in pods)
 
 
 def _finish_deletion(context: Context, claim: Claim, deleted: datetime) -> Write | None:

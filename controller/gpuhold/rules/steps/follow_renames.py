@@ -15,6 +15,8 @@ def follow_renames(context: Context) -> Plan:
         gpu_class = context.view.classes.get(claim.class_name)
         if not gpu_class or gpu_class.resource == claim.resource:
             continue
+        if claim.on_demand:
+            continue  # Its pod has the free share of the old name, so the new name's share must not offer its units.
         if context.view.serving.other_hardware(claim.node, gpu_class, gpu_class.resource):
             continue
         if trial.room(claim.node, gpu_class.resource) >= claim.count:

@@ -1,38 +1,48 @@
-"""The steps, in order. To add one, write it in a file of this folder and list it in STEPS."""
+"""The steps, in order. To add one, write it in a file of this folder and list it in STEPS or RESERVATION_STEPS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from gpuhold.api import kinds
 from gpuhold.rules.cache.sets import ClaimSet
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.steps.bill_on_demand_pods import bill_on_demand_pods
 from gpuhold.rules.steps.clean_up import clean_up
 from gpuhold.rules.steps.evacuate import evacuate
 from gpuhold.rules.steps.follow_renames import follow_renames
 from gpuhold.rules.steps.lose_running_holds import lose_running_holds
 from gpuhold.rules.steps.move_idle_holds import move_idle_holds
+from gpuhold.rules.steps.order_blocks import order_blocks
 from gpuhold.rules.steps.place_orders import place_orders
 from gpuhold.rules.steps.rebind_lost import rebind_lost
+from gpuhold.rules.steps.release_blocks import protect_reservation, release_blocks
 from gpuhold.rules.steps.remember_rejections import remember_rejections
 from gpuhold.rules.steps.replace_outdated_pods import replace_outdated_pods
 from gpuhold.rules.steps.replace_stuck_pods import replace_stuck_pods
 from gpuhold.rules.steps.restart_once_vms import restart_once_vms
 from gpuhold.rules.steps.shared.context import Context, context_of
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine
+from gpuhold.rules.steps.shared.reservations import ReservationContext, reservation_context
 from gpuhold.rules.steps.start_pods import start_pods
+from gpuhold.rules.steps.ungate_on_demand_pods import ungate_on_demand_pods
+from gpuhold.rules.steps.update_reservation import update_reservation
 from gpuhold.rules.steps.update_status import update_status
 
-Step = Callable[[Context], Plan]
+C = TypeVar("C", bound=Context)
 
-STEPS: tuple[Step, ...] = (
+STEPS: tuple[Callable[[Context], Plan], ...] = (
+    bill_on_demand_pods,
     restart_once_vms,
     remember_rejections,
     clean_up,
     replace_outdated_pods,
     replace_stuck_pods,
     start_pods,
+    ungate_on_demand_pods,
     lose_running_holds,
     follow_renames,
     evacuate,
@@ -42,12 +52,25 @@ STEPS: tuple[Step, ...] = (
     update_status,
 )
 
+RESERVATION_STEPS: tuple[Callable[[ReservationContext], Plan], ...] = (
+    protect_reservation,
+    release_blocks,
+    order_blocks,
+    update_reservation,
+)
+
 
 def decide(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Plan:
+    first = claim_set.refs[0]
+    if first.kind is kinds.RESERVATION:
+        return _run(RESERVATION_STEPS, reservation_context(view, config, first.key, now))
+    return _run(STEPS, context_of(view, config, claim_set, now))
+
+
+def _run(steps: Iterable[Callable[[C], Plan]], context: C) -> Plan:
     """The first step that writes is the last to run. The set gets another look when those writes are settled."""
-    context = context_of(view, config, claim_set, now)
     plan = NOTHING
-    for step in STEPS:
+    for step in steps:
         if (result := step(context)) is not NOTHING:
             plan = combine(plan, result)
             if plan.writes:

@@ -11,7 +11,7 @@ from gpuhold.rules.steps.shared.room import wait_for_room
 
 def place_orders(context: Context) -> Plan:
     claims = context.live_claims
-    new = [claim for claim in claims if claim.is_order and claim.key not in context.waiting]
+    new = [claim for claim in claims if claim.is_order and not claim.on_demand and claim.key not in context.waiting]
     if not new:
         return NOTHING
     orders, refused = admit(context, new)

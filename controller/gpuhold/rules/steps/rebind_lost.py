@@ -17,7 +17,7 @@ def rebind_lost(context: Context) -> Plan:
     if not lost:
         return NOTHING
     key = queue_key(lost)
-    if attached := [claim for claim in lost if claim.consumer_uid]:
+    if attached := [claim for claim in lost if context.view.is_in_use(claim)]:
         # Its pod may still run, so it can only return to its own node.
         for claim in attached:
             if _can_return(context.view, claim):
@@ -34,6 +34,8 @@ def rebind_lost(context: Context) -> Plan:
 def _can_return(view: View, claim: Claim) -> bool:
     node = view.nodes.get(claim.node)
     # While the claim is Lost, its own pod counts as raw.
-    own_pod = max(view.ledger.account(claim.node, claim.resource).balances.get(claim.consumer_uid, 0), 0)
+    own_pod = max(
+        view.ledger.account(claim.node, claim.resource).balances.get(claim.consumer_uid or claim.reservation, 0), 0
+    )
     fits = view.room(claim.node, claim.resource) + own_pod >= claim.count
     return node is not None and node.ready and fits and view.is_running(claim)

@@ -96,7 +96,7 @@ spec:
                 holdNumber: {type: integer, description: "Counts this claim's holds, from 1."}
                 recordedHold: {type: integer, description: The last holdNumber that is known to have its GPUUsageRecord.}
                 deletedInUse:
-                  description: Set on a template claim that was deleted before its consumer ended, so that its deletion does not end the bill.
+                  description: Set on a template claim or a block that was deleted while in use, so that its deletion does not end the bill.
                   type: boolean
                 rejectedNodes:
                   description: Nodes where the scheduler or kubelet refused the consumer's pod. The claim avoids them for a while.

@@ -156,6 +156,9 @@ spec:
                         description: The taint's effect. Empty matches every effect.
                         type: string
                         enum: ["", NoSchedule, PreferNoSchedule, NoExecute]
+                default:
+                  description: In on-demand mode, the class of a pod that several classes of its resource could serve.
+                  type: boolean
                 runtimeClassName:
                   description: The RuntimeClass given to ordinary consumer pods that set none.
                   type: string

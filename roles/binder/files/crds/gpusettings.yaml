@@ -37,9 +37,10 @@ spec:
               type: object
               properties:
                 rawResourceNames:
-                  description: Whether pods and VMs may ask for GPUs without a claim.
+                  description: What becomes of pods and VMs that ask for GPUs without a claim or a reservation.
                   type: string
-                  enum: [allowed, forbidden]
+                  enum: [allowed, forbidden, on-demand]
                 resourceNames: {type: string, description: "The GPU resource names, sorted and comma-separated."}
                 term: {type: string, description: The field manager under which the binder's leader may write.}
+                sharesTerm: {type: string, description: Equals term while the leader publishes shares on Nodes.}
                 enabled: {type: string, description: "Is false while the binder runs with --enable-gpu=false, and otherwise absent."}

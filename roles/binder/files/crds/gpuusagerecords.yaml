@@ -52,3 +52,5 @@ spec:
                 count: {type: integer, minimum: 1, description: How many units were held.}
                 from: {type: string, format: date-time, description: When the hold began.}
                 until: {type: string, format: date-time, description: When it ended.}
+                type: {type: string, description: "OnDemand for a claim that ended with its pod or VM, and otherwise Held. Old records lack it."}
+                reservation: {type: string, description: "The reservation that the claim was a block of, if any."}

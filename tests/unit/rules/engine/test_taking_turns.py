@@ -108,7 +108,7 @@ def test_a_new_term_forgets_the_bookings_of_the_last():
     cluster.add(gpu_claim("a", "l40s"))
     cluster.step()
     assert cluster.view.free_units("l40s").total == 0
-    cluster.cache.begin_term(cluster.config.grace, cluster.now)
+    cluster.cache.begin_term(cluster.config, cluster.now)
     assert (cluster.view.free_units("l40s").total, dict(cluster.view.bookings)) == (1, {})
 
 

@@ -12,6 +12,7 @@ def namespace_changed(update: Update, old: Namespace | None, new: Namespace | No
     update.store.budget_index.replace_namespace(old, new)
     _update_scopes(update, name)
     update.changes.revisit_claims(update.store.claims_in_namespace[name])
+    update.changes.revisit_reservations(update.store.reservations_in_namespace[name])
 
 
 def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> None:
@@ -50,6 +51,7 @@ def tenant_changed(update: Update, old: Tenant | None, new: Tenant | None) -> No
 
 
 def _revisit_orders(update: Update, namespace: str) -> None:
+    update.changes.revisit_reservations(update.store.reservations_in_namespace[namespace])
     if keys := update.store.claims_in_namespace[namespace]:
         update.changes.revisit_claims(key for key in keys if update.view.claims[key].is_order)
 

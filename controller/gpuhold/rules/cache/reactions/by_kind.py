@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpuhold.api import kinds
-from gpuhold.rules.cache.reactions import budgets, catalog, claims, consumers, nodes, vms, volumes
+from gpuhold.rules.cache.reactions import budgets, catalog, claims, consumers, nodes, reservations, vms, volumes
 from gpuhold.rules.cache.reactions.update import Update
 
 
 class Reaction(NamedTuple):
     # Takes the old and the new object.
     run: Callable[[Update, Any, Any], None]
-    # No write of the binder waits for this kind's version, so a new version that reads the same is ignored.
+    # The binder seldom writes this kind, so a new version that reads the same is ignored unless a write waits for it.
     read_only: bool = False
 
 
 REACTIONS = {
     kinds.CLAIM: Reaction(claims.claim_changed),
+    kinds.RESERVATION: Reaction(reservations.reservation_changed),
     kinds.WORKLOAD: Reaction(claims.workload_changed),
     kinds.WORKLOAD_MONITOR: Reaction(claims.monitor_changed),
     kinds.CLASS: Reaction(catalog.class_changed),

@@ -26,6 +26,9 @@ def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) ->
         if claim.class_name == name:
             changes.revisit_claims([claim.key])
             changes.review_node(claim.node)
+    changes.revisit_reservations(key for key, each in view.reservations.items() if each.class_name == name)
+    if old and new and old.resource != new.resource:
+        changes.report(kinds.POD_WITH_SHARE, *(pod.key for pod in view.pods.values() if pod.shares and not pod.node))
     for report in view.gpu_nodes.values():
         if report.expected:
             changes.review_node(report.name)

@@ -26,6 +26,10 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
         if claim.holds or not view.is_recorded(claim):
             changes.vanished.append(claim)
         store.recorded_holds.pop(claim.uid, None)
+        store.last_used.pop(claim.uid, None)
+    reservations = [each.reservation for each in (old, new) if each and each.reservation]
+    changes.revisit_reservations(reservations)
+    changes.report(kinds.RESERVATION_USE, *reservations)
     changes.revisit_claims([claim.key])
     changes.report(kinds.CLASS, claim.class_name)
     if new and (not old or (old.holds and (not new.holds or old.resource != new.resource))):
@@ -38,6 +42,7 @@ def _index_entries(store: Store, claim: Claim) -> tuple[tuple[Index[str, str], s
     return (
         (store.claims_on_node, claim.node),
         (store.claims_in_namespace, claim.namespace),
+        (store.blocks_of_reservation, claim.reservation),
         (store.claims_of_consumer, claim.consumer_uid),
         (store.claims_of_consumer, claim.origin.uid if claim.origin else ""),
     )

@@ -3,6 +3,7 @@
 from gpuhold.api.kubevirt import VM
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer, Pod
+from gpuhold.rules.cache.reactions.carriers import carrier_changed
 from gpuhold.rules.cache.reactions.update import Update, either
 from gpuhold.rules.cache.rejections import rejection
 
@@ -25,7 +26,10 @@ def pod_changed(update: Update, old: Pod | None, new: Pod | None) -> None:
         store.unschedulable_since.setdefault(pod.uid, update.now)
     else:
         store.unschedulable_since.pop(pod.uid, None)
-    _remember_refusal(update, old, new)
+    if pod.shares:
+        carrier_changed(update, old, new)
+    else:
+        _remember_refusal(update, old, new)
     if pod.vmi_uid:
         update.revisit_consumer(pod.vmi_uid)
     else:
@@ -58,7 +62,8 @@ def consumer_changed(update: Update, old: Consumer | None, new: Consumer | None)
         update.store.consumers[new.uid] = new
     else:
         update.store.consumers.pop(consumer.uid, None)
-    _set_named_claims(update, consumer.ref, new.claim_keys() if new and not new.finished else ())
+    needs_claims = new is not None and (not new.finished or (isinstance(new, Pod) and new.awaits_billing))
+    _set_named_claims(update, consumer.ref, consumer.claim_keys() if needs_claims else ())
     update.revisit_consumer(consumer.uid)
 
 

@@ -1,5 +1,7 @@
 """Nodes and GPUNodes."""
 
+from msgspec.structs import replace
+
 from gpuhold.api import kinds
 from gpuhold.api.nodes import GPUNode, Node
 from gpuhold.rules.cache.ledger import add
@@ -8,12 +10,22 @@ from gpuhold.rules.cache.supply import host_reports_same, node_offers_same
 
 
 def node_changed(update: Update, old: Node | None, new: Node | None) -> None:
-    store, view, _, now = update
+    store, view, changes, now = update
+    if old and new:
+        store.share_history.note(old, new, now)
+        if _without_marks(old) == _without_marks(new):
+            changes.shares[new.name] = None
+            return
     if old and new and not (old.schedulable == new.schedulable and node_offers_same(old, new)):
         # The scheduler has refused the node as it was, and needs time to try it as it is.
         pods = (pod for claim in view.claims_on(new.name) for pod in view.pods_of(claim.consumer_uid))
         store.unschedulable_since.update((pod.uid, now) for pod in pods if pod.unschedulable)
     update.update_classes_on(either(old, new).name)
+
+
+def _without_marks(node: Node) -> Node:
+    """Without what the binder itself writes."""
+    return replace(node, version=0, shares={}, shares_in_capacity={}, annotations={})
 
 
 def gpu_node_changed(update: Update, old: GPUNode | None, new: GPUNode | None) -> None:

@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from gpuhold.api import kinds, names
-from gpuhold.api.meta import Object
+from gpuhold.api.meta import Object, ObjectRef
 from gpuhold.rules.cache.changes import Changes
+from gpuhold.rules.cache.set_aside import Units
 from gpuhold.rules.cache.store import Store
 from gpuhold.rules.cache.view import View
 
@@ -27,6 +28,10 @@ class Update(NamedTuple):
         consumer = self.view.consumers.get(uid)
         if consumer and consumer.references:
             self.changes.sets[consumer.ref] = None
+
+    def set_aside(self, owner: ObjectRef, units: Units) -> None:
+        for node in self.store.set_aside.replace(owner, units):
+            self.store.ledger.touched_nodes[node] = None
 
     def resource_names_changed(self) -> None:
         self.changes.report(kinds.SETTINGS, names.SETTINGS_NAME)

@@ -1,6 +1,7 @@
 """PersistentVolumes and their claims, which can tie a waiting pod, a VM and their GPU claims to some nodes."""
 
 from gpuhold.api.volumes import Volume, VolumeClaim
+from gpuhold.rules.cache.reactions.carriers import carrier_changed
 from gpuhold.rules.cache.reactions.update import Update, either
 
 
@@ -19,6 +20,9 @@ def volume_changed(update: Update, old: Volume | None, new: Volume | None) -> No
 
 def _revisit_users(update: Update, volume_claim: str) -> None:
     for key in update.store.pods_with_volume[volume_claim]:
-        update.revisit_consumer(update.view.pods[key].consumer_uid)
+        pod = update.view.pods[key]
+        if pod.shares:
+            carrier_changed(update, pod, pod)
+        update.revisit_consumer(pod.consumer_uid)
     for ref in update.store.vms_with_volume[volume_claim]:
         update.changes.revisit_claims(update.view.named_claims.get(ref, ()))

@@ -24,7 +24,8 @@ class Context(Struct, frozen=True):
     config: Config
     now: datetime
     claims: tuple[Claim, ...]  # In name order.
-    # Those that still need a node. A deleted claim does only while it is in use.
+    # Those that still need a node. A deleted claim does only while it is in use, and a tentative block is left to its
+    # reservation.
     live_claims: tuple[Claim, ...]
     # Of those, the Bound and Attached ones.
     holding_claims: tuple[Claim, ...]
@@ -45,6 +46,8 @@ class Context(Struct, frozen=True):
 
 
 def context_of(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Context:
-    live = tuple(claim for claim in claim_set.claims if not claim.deleted or claim.consumer_uid)
+    live = tuple(
+        each for each in claim_set.claims if view.is_in_use(each) or not (each.deleted or view.is_tentative(each))
+    )
     holding = tuple(claim for claim in live if claim.holds)
     return Context(view, config, now, claim_set.claims, live, holding, claim_set.consumers, waiting={})

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuhold.api.claims import Claim
+from gpuhold.api.meta import Object, ObjectRef
+from gpuhold.rules.cache.set_aside import Units
 from gpuhold.rules.fit.wake_conditions import WakeCondition
 from gpuhold.rules.output.events import Event
 from gpuhold.rules.output.refusals import Refusal
@@ -23,6 +26,8 @@ class Plan(Struct, frozen=True):
     wake_on: tuple[tuple[QueueKey, WakeCondition], ...] = ()
     wake_at: datetime | None = None
     events: tuple[Event, ...] = ()
+    # By pod or reservation: what is set aside for it from now on. Those that are left out keep what they have.
+    set_aside: Mapping[ObjectRef, Units] = {}
 
 
 NOTHING = Plan()
@@ -53,7 +58,13 @@ def combine(*plans: Plan) -> Plan:
         wake_on=tuple(each for plan in parts for each in plan.wake_on),
         wake_at=min((plan.wake_at for plan in parts if plan.wake_at), default=None),
         events=tuple(each for plan in parts for each in plan.events),
+        set_aside={owner: units for plan in parts for owner, units in plan.set_aside.items()},
     )
+
+
+def needed_by(plan: Plan, who: Object) -> Plan:
+    """It gets an Event if one of the writes is refused."""
+    return replace(plan, writes=tuple(replace(each, needed_by=who) for each in plan.writes))
 
 
 def until_first_write(plans: Iterable[Plan]) -> Plan:

@@ -1,0 +1,97 @@
+"""GPUReservation."""
+
+from enum import Enum
+
+from msgspec.json import Decoder
+
+from gpuhold.api import kinds, names
+from gpuhold.api.claims import Claim
+from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
+from gpuhold.api.scheduling import LabelSelector
+
+MAX_REPLICAS = 4096
+
+
+class ReservationPhase(str, Enum):
+    PENDING = "Pending"
+    ACTIVE = "Active"
+
+
+class ReservationStatus(Wire, frozen=True):
+    phase: ReservationPhase | None = None
+    replicas: int = 0
+    held_units: int = 0
+    used_units: int = 0
+    # Blocks are ordered in batches. The write that counts this up grants a whole batch at once.
+    granted_batches: int = 0
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class Reservation(Object, kw_only=True, frozen=True):
+    kind = kinds.RESERVATION
+    class_name: str
+    count: int = 1
+    replicas: int = 1
+    node_selector: dict[str, str] = {}
+    pod_selector: LabelSelector = LabelSelector()
+    generation: int = 0
+    finalizers: tuple[str, ...] = ()
+    status: ReservationStatus = ReservationStatus()
+
+    @property
+    def next_batch(self) -> str:
+        """With the UID, so that blocks taken over from an earlier reservation of this name count as granted."""
+        return f"{self.uid}/{self.status.granted_batches + 1}"
+
+    @property
+    def has_finalizer(self) -> bool:
+        return names.RESERVATION_FINALIZER in self.finalizers
+
+    @property
+    def waiting(self) -> Condition | None:
+        return find_condition(self.status.conditions, names.WAITING)
+
+    def as_order(self, blocks: int = 1) -> Claim:
+        """A claim for the units of so many blocks, to put through the checks that claims pass."""
+        return Claim(
+            key=self.key,
+            name=self.name,
+            namespace=self.namespace,
+            class_name=self.class_name,
+            count=blocks * self.count,
+            node_selector=self.node_selector,
+        )
+
+
+class _Spec(Wire, frozen=True):
+    class_name: str
+    count: int = 1
+    replicas: int = 1
+    node_selector: dict[str, str] = {}
+    pod_selector: LabelSelector = LabelSelector()
+
+
+class _Reservation(Wire, frozen=True):
+    metadata: Metadata
+    spec: _Spec
+    status: ReservationStatus = ReservationStatus()
+
+
+_reservations = Decoder(_Reservation)
+
+
+def decode_reservation(raw: bytes) -> Reservation:
+    wire = _reservations.decode(raw)
+    metadata, spec = wire.metadata, wire.spec
+    return Reservation(
+        **metadata.identity(),
+        class_name=spec.class_name,
+        count=spec.count,
+        replicas=spec.replicas,
+        node_selector=spec.node_selector,
+        pod_selector=spec.pod_selector,
+        generation=metadata.generation,
+        finalizers=metadata.finalizers,
+        status=wire.status,
+    )

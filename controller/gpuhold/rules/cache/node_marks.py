@@ -1,0 +1,53 @@
+"""What each Node should carry: its shares, and the annotations that keep autoscalers from removing it."""
+
+from gpuhold.api import names
+from gpuhold.api.nodes import Node
+from gpuhold.api.shares import free_share, held_share, parse_share
+from gpuhold.rules.cache.ledger import add
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
+
+
+def wanted_shares(view: View, config: Config, node: str) -> dict[str, int]:
+    """kubelet fails pods that exceed a share, but ignores an absent one. So a share that is too low is left out."""
+    shares = _held_shares(view, node)
+    if config.is_on_demand:
+        for class_name, resource in view.serving.by_node.get(node, {}).items():
+            shares[free_share(class_name, resource)] = _free_units(view, node, class_name, resource)
+    return {name: units for name, units in shares.items() if units >= max(view.carriers.requested(node, name), 1)}
+
+
+def _held_shares(view: View, node: str) -> dict[str, int]:
+    shares: dict[str, int] = {}
+    for claim in view.claims_on(node):
+        if claim.reservation and claim.holds and not claim.deleted and not view.is_leaving(claim):
+            reservation = view.reservations.get(claim.reservation)
+            if reservation and not reservation.deleted and not view.is_tentative(claim):
+                add(shares, held_share(claim.reservation, claim.resource), claim.count)
+    for name in shares:
+        # After a rename, pods that still have the old resource name use the same blocks.
+        shares[name] -= view.carriers.drawn(node, parse_share(name).reservation) - view.carriers.requested(node, name)
+    return shares
+
+
+def _free_units(view: View, node: str, class_name: str, resource: str) -> int:
+    """The scheduler takes off the pods that carry the share, so their units are given back here."""
+    account, share = view.ledger.account(node, resource), free_share(class_name, resource)
+    carriers = (pod for pod in view.carriers_on(node) if share in pod.shares)
+    unattached = sum(max(account.balances.get(pod.uid, 0), 0) for pod in carriers)
+    room = view.room(node, resource) - view.renamed_units(node, resource)
+    room -= view.set_aside.for_reservations(node, class_name)
+    return room + account.on_demand_by_class.get(class_name, 0) + unattached
+
+
+def annotation_changes(view: View, config: Config, node: Node) -> dict[str, str | None]:
+    """As a merge patch. An annotation that somebody else has set is left alone."""
+    own = node.annotations.get(names.OWN_ANNOTATIONS)
+    ours = [key for key in names.KEEP_NODE_ANNOTATIONS if own and key in own.split(",")]
+    accounts = view.ledger.accounts_on(node.name).values()
+    if config.protect_nodes and any(each.held > sum(each.on_demand_by_class.values()) for each in accounts):
+        missing = [key for key in names.KEEP_NODE_ANNOTATIONS if key not in node.annotations]
+        if not missing:
+            return {}
+        return {**dict.fromkeys(missing, "true"), names.OWN_ANNOTATIONS: ",".join(sorted({*ours, *missing}))}
+    return {} if own is None else dict.fromkeys([*ours, names.OWN_ANNOTATIONS])

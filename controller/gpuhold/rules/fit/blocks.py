@@ -1,0 +1,91 @@
+"""Whether a reservation may order so many more blocks, and where they all fit. The binder and the webhook both ask."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gpuhold.api.names import Reason
+from gpuhold.api.reservations import Reservation
+from gpuhold.api.shares import held_share, is_too_long
+from gpuhold.rules.cache.changes import Changes
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.config import Config
+from gpuhold.rules.fit.demand import Demand, demand_of
+from gpuhold.rules.fit.label_needs import LabelNeeds, label_needs
+from gpuhold.rules.fit.node_filters import fits
+from gpuhold.rules.fit.order_checks import Failure, budgets_have_room, check_order
+from gpuhold.rules.fit.search import nodes_that_fit
+from gpuhold.rules.fit.trial import Trial
+from gpuhold.rules.output.refusals import DISABLED, SHARES_DISABLED, Refusal, no_room_for_blocks
+
+
+class BlocksFit(NamedTuple):
+    """The wake condition of a reservation that has found no room."""
+
+    demand: Demand
+    blocks: int
+
+    @property
+    def topics(self) -> tuple[str]:
+        return (self.demand.claims[0].class_name,)
+
+    @property
+    def label_needs(self) -> LabelNeeds | None:
+        return label_needs(self.demand)
+
+    def is_met(self, view: View) -> bool:
+        return bool(_find_nodes(view, self.demand, self.blocks))
+
+    def is_met_by(self, view: View, changes: Changes) -> bool:
+        trial = Trial(view)
+        return any(fits(trial, self.demand, node) for node in changes.room[self.topics[0]]) and self.is_met(view)
+
+
+def check_blocks(view: View, config: Config, reservation: Reservation, blocks: int) -> Failure | None:
+    """Everything but capacity. A class's maxCount limits one block, and budgets all of them together."""
+    if not config.enabled:
+        return Failure(DISABLED)
+    if not config.publish_shares:
+        return Failure(SHARES_DISABLED)
+    failure = check_order(Trial(view), reservation.as_order())
+    if failure and failure.refusal.reason is not Reason.BUDGET:
+        return failure
+    gpu_class = view.classes[reservation.class_name]
+    if is_too_long(held_share(reservation.key, gpu_class.resource)):
+        message = f"its name and namespace are too long to go before {gpu_class.resource}; choose a shorter name"
+        return Failure(Refusal(Reason.NAME_TOO_LONG, message))
+    return budgets_have_room(Trial(view), reservation.as_order(blocks), gpu_class) if blocks else None
+
+
+def place_blocks(view: View, reservation: Reservation, blocks: int) -> Counter[str] | Failure:
+    """By node: how many of the blocks go there."""
+    demand = demand_of(view, [reservation.as_order()])
+    return _find_nodes(view, demand, blocks) or Failure(
+        no_room_for_blocks(reservation, blocks), (BlocksFit(demand, blocks),)
+    )
+
+
+def _find_nodes(view: View, demand: Demand, blocks: int) -> Counter[str] | None:
+    """The same nodes as so many claims would get one after another, with one search for them all."""
+    (block,) = demand.claims
+    free = view.free_units(block.class_name)
+    if free.total < blocks * block.units:
+        return None
+    nodes = nodes_that_fit(Trial(view), demand)
+    if view.classes[block.class_name].spec.placement == "Spread":
+        chosen = _emptiest_first([(-free.by_node[node], node) for node in islice(nodes, blocks)], block.units)
+    else:
+        chosen = (node for node in nodes for _ in range(free.by_node[node] // block.units))
+    found = Counter(islice(chosen, blocks))
+    return found if found.total() == blocks else None
+
+
+def _emptiest_first(heap: list[tuple[int, str]], units: int) -> Iterator[str]:
+    """The heap has each node with its free units, negated."""
+    heapq.heapify(heap)
+    while heap and -heap[0][0] >= units:
+        negated, node = heap[0]
+        heapq.heapreplace(heap, (negated + units, node))
+        yield node
