@@ -58,6 +58,20 @@ def gpu_claim(
     return _object(API_VERSION, "GPUClaim", spec, name=name, namespace=namespace, annotations=annotations)
 
 
+def gpu_reservation(
+    name: str,
+    class_name: str,
+    count: int = 1,
+    replicas: int = 1,
+    *,
+    namespace: str = "default",
+    wait: bool = False,
+    **spec: object,
+) -> Object:
+    claim = gpu_claim(name, class_name, count, namespace=namespace, wait=wait, replicas=replicas, **spec)
+    return claim | {"kind": "GPUReservation"}
+
+
 def gpu_budget(name: str, limits: Mapping[str, int], labels: Strings | None = None) -> Object:
     spec = {"namespaceSelector": {"matchLabels": dict(labels or {})}, "limits": dict(limits)}
     return _object(API_VERSION, "GPUBudget", spec, name=name)

@@ -103,6 +103,10 @@ class PaperCluster:
             feed.list_finished()
         self.planner = Planner(self.cache, self.config, self.clock())
 
+    def reconfigure(self, **config: object) -> None:
+        self.config = replace(self.config, **config)
+        self.restart()
+
     def clock(self) -> datetime:
         """The time as the binder knows it."""
         return self.now

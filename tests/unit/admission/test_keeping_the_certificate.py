@@ -19,6 +19,7 @@ from gpuhold.kube.client import Page
 from gpuhold.kube.clock import Clock
 from gpuhold.kube.errors import ApiError, UnreachableError
 
+SETTINGS = "/apis/gpu.cozystack.io/v1alpha1/gpusettings/cluster"
 SECRET = "/api/v1/namespaces/system/secrets/gpu-binder-webhook-tls"
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/gpuhold"
 HOSTS = ["webhook.system.svc", "binder.example.com"]
@@ -31,7 +32,7 @@ class PaperApi:
 
     def __init__(self):
         self.objects, self.writes, self.managers, self.faults = {}, [], [], []
-        self._watches = {SECRET: [], WEBHOOKS: []}
+        self._watches = {SECRET: [], WEBHOOKS: [], SETTINGS: []}
         self._version = 0
         self.clock = Clock()
         self.put(WEBHOOKS, {"webhooks": [{"clientConfig": dict(target)} for target in TARGETS]})

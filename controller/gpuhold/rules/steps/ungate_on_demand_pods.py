@@ -19,7 +19,7 @@ from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.gated_pod import GatedPod
 from gpuhold.rules.steps.shared.on_demand import on_demand_pods
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, until_first_write, wait, wake_on, write
-from gpuhold.rules.steps.shared.queue_key import queue_key
+from gpuhold.rules.steps.shared.queue_key import Stage, queue_key
 
 _UNSCHEDULABLE = Refusal(
     Reason.UNSCHEDULABLE,
@@ -38,10 +38,15 @@ def ungate_on_demand_pods(context: Context) -> Plan:
 def _plan(context: Context, pod: Pod) -> Plan:
     if not context.config.is_on_demand:
         return NOTHING  # A report deletes it.
-    return _OnDemandPod(context, pod, pod).plan() if pod.gated else _keep_room(context, pod)
+    return _OnDemandPod(context, pod).plan() if pod.gated else _keep_room(context, pod)
 
 
 class _OnDemandPod(GatedPod):
+    def __init__(self, context: Context, pod: Pod) -> None:
+        super().__init__(context, pod, pod)
+        # By its own age. Its claims may have been made much later, and in the same second as those of younger pods.
+        self._key = queue_key([pod], Stage.ORDER)
+
     def _place(self) -> Plan:
         pod, claims = self._pod, self._claims
         demand = demand_of(self._view, claims, pod_demand(self._view, pod, claims))

@@ -51,7 +51,8 @@ spec:
               x-kubernetes-validations:
                 - rule: >-
                     self.className == oldSelf.className && self.count == oldSelf.count
-                    && self.?nodeSelector.orValue({}) == oldSelf.?nodeSelector.orValue({})
+                    && has(self.nodeSelector) == has(oldSelf.nodeSelector)
+                    && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)
                   message: className, count and nodeSelector are immutable; create another reservation
               properties:
                 className:

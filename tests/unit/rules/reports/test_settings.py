@@ -25,7 +25,9 @@ def test_the_settings_hold_every_gpu_resource_name_and_a_class_left_out_of_kubev
     cluster.delete("GPUSettings", "cluster")
     cluster.wait()
     assert cluster.find("ConfigMap", "gpuhold-system/cozystack-gpu-settings")["data"] == wanted
-    assert cluster.find("GPUSettings", "cluster")["spec"] == wanted | {"term": cluster.config.term}
+    assert cluster.find("GPUSettings", "cluster")["spec"] == wanted | dict.fromkeys(
+        ["term", "sharesTerm"], cluster.config.term
+    )
     reasons = [
         condition(cluster.find("GPUClass", name), "ResourceNameNotPermitted")["reason"] for name in ("vm", "pods")
     ]

@@ -7,18 +7,18 @@ from gpuhold.rules.fit.order_checks import check_order
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import Plan, combine, wait, wake_on
-from gpuhold.rules.steps.shared.queue_key import queue_key
+from gpuhold.rules.steps.shared.queue_key import QueueKey, queue_key
 
 
-def admit(context: Context, orders: Iterable[Claim]) -> tuple[list[Claim], Plan]:
-    """The orders that pass together, and a plan in which the others wait."""
+def admit(context: Context, orders: Iterable[Claim], key: QueueKey | None = None) -> tuple[list[Claim], Plan]:
+    """The orders that pass together, and a plan in which the others wait, under `key` or else each under its own."""
     view = context.view
     trial = Trial(view)
     admitted: list[Claim] = []
     waits: list[Plan] = []
     for claim in orders:
         if failure := check_order(trial, claim):
-            waits += (wait([claim], failure.refusal), wake_on(queue_key([claim]), *failure.wake_on))
+            waits += (wait([claim], failure.refusal), wake_on(key or queue_key([claim]), *failure.wake_on))
         elif claim.namespace in view.namespaces and view.classes[claim.class_name].has_finalizer:
             admitted.append(claim)
             trial.order(claim)
