@@ -7,13 +7,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .gpuhold_host.api_client import ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
+from .gpuhold_host.api_errors import may_pass
 from .manifests import content, title, unready
 from .pod_troubles import troubles
 
 POLL_INTERVAL = 0.2
+OUTAGE_INTERVAL = 1.0
 # How long the kind of a CRD that was just applied may take to be served.
 NEW_KIND_TIMEOUT = 30.0
 GUARDED_ATTEMPTS = 3
+
+
+class TimedOutError(ClusterError):
+    pass
+
+
+def poll(client: ApiClient, path: str, deadline: float) -> Json | None:
+    """One look during a wait, which an outage of the API server does not end before its time."""
+    while True:
+        try:
+            return client.get(path)
+        except ClusterError as error:
+            if not may_pass(error) or time.monotonic() >= deadline:
+                raise
+        time.sleep(OUTAGE_INTERVAL)
 
 
 @dataclass
@@ -72,23 +89,23 @@ class Applier:
         while outcome.path and outcome.after and (lack := unready(outcome.after, condition)):
             name = title(outcome.after)
             if time.monotonic() >= deadline:
-                raise ClusterError(f"Timed out waiting for {name}: {lack}. {self._cause(outcome.after)}")
+                raise TimedOutError(f"Timed out waiting for {name}: {lack}. {self._cause(outcome.after)}")
             time.sleep(POLL_INTERVAL)
-            outcome.after = self._client.get(outcome.path)
+            outcome.after = poll(self._client, outcome.path, deadline)
             if outcome.after is None:
                 raise ClusterError(f"{name} was deleted before it became ready.")
 
     def wait_until_gone(self, outcome: Outcome, deadline: float) -> None:
         while outcome.path and outcome.before:
             try:
-                current = self._client.get(outcome.path)
+                current = poll(self._client, outcome.path, deadline)
             except KindNotServedError:
                 return
             if current is None or current["metadata"]["uid"] != outcome.before["metadata"]["uid"]:
                 return
             finalizers = ", ".join(current["metadata"].get("finalizers", [])) or "none"
             if time.monotonic() >= deadline:
-                raise ClusterError(f"Timed out waiting for {title(current)} to go. Its finalizers: {finalizers}.")
+                raise TimedOutError(f"Timed out waiting for {title(current)} to go. Its finalizers: {finalizers}.")
             time.sleep(POLL_INTERVAL)
 
     def _cause(self, item: Json) -> str:

@@ -60,8 +60,8 @@ def test_a_listed_class_that_overlaps_a_proposed_one_is_refused_before_anything_
 
 
 def test_no_class_goes_on_sale_while_its_budget_is_refused(ansible, api, control_plane):
-    async def too_many_requests(*_):
-        return web.Response(status=429)
+    async def refuse(*_):
+        return web.Response(status=403)
 
     # The proxy passes on a token, but no client certificate.
     metadata = {"name": "publisher", "namespace": "default"}
@@ -76,7 +76,7 @@ def test_no_class_goes_on_sale_while_its_budget_is_refused(ansible, api, control
         "catalog_budgets": [{"name": "cap", "namespace_selector": {}, "limits": {"capped": 1}}],
     }
     with EventLoop() as loop, Proxy(control_plane, loop) as proxy:
-        proxy.traps.append(Trap(lambda request: "/gpubudgets/" in request.path, too_many_requests, float("inf")))
+        proxy.traps.append(Trap(lambda request: "/gpubudgets/" in request.path, refuse, float("inf")))
         kubeconfig.write_text(kubeconfig.read_text().replace(control_plane.url, proxy.url))
         run = ansible.playbook("gpuhold.k8s.catalog", variables=variables, check=False)
     assert run.returncode

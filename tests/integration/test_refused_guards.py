@@ -22,8 +22,8 @@ def proxy(control_plane, ansible, api):
         yield made
 
 
-async def too_many_requests(proxy, request):
-    return web.json_response({"message": "Too many requests"}, status=429)
+async def refuse(proxy, request):
+    return web.json_response({"message": "Not today"}, status=500)
 
 
 # In the order of an installation, since each run gets further than the one before.
@@ -39,10 +39,10 @@ def test_what_a_refused_object_guards_is_not_applied(proxy, ansible, api, playbo
     def is_the_guard(request):
         return request.method == "PATCH" and request.path.endswith(guard)
 
-    proxy.traps[:] = [Trap(is_the_guard, too_many_requests, seconds=ansible.timeout)]
+    proxy.traps[:] = [Trap(is_the_guard, refuse, seconds=ansible.timeout)]
     run = ansible.playbook(f"gpuhold.k8s.{playbook}", variables={"agent_mode": "systemd"}, check=False)
 
     assert run.returncode
-    assert f"{guard.partition('/')[2]}: The API server at {proxy.url} answered: Too many requests" in run.output
+    assert f"{guard.partition('/')[2]}: The API server at {proxy.url} answered: Not today" in run.output
     assert api.find(kind, guarded) is None
     assert f"{kind} {guarded}" in run.output.partition('"withheld_objects"')[2]

@@ -6,10 +6,12 @@ import json
 import math
 import time
 from collections.abc import Iterator, Mapping
+from threading import RLock
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from .api_errors import GPU_API, ApiError, ClusterError, KindNotServedError, no_answer, refusal
+from .api_errors import GPU_API, ApiError, ClusterError, CredentialsError, KindNotServedError, no_answer, refusal
+from .api_retries import retry_policy
 from .kubeconfig import Kubeconfig, load_configuration
 
 __all__ = ["GPU_API", "ApiClient", "ApiError", "ClusterError", "Json", "KindNotServedError", "segment"]
@@ -17,6 +19,7 @@ __all__ = ["GPU_API", "ApiClient", "ApiError", "ClusterError", "Json", "KindNotS
 Json = dict[str, Any]
 
 PAGE_SIZE = 500
+LIST_ATTEMPTS = 4
 CONNECT_TIMEOUT = 10.0
 # Well inside the life of a projected token or a rotated kubelet certificate.
 CREDENTIALS_MAX_AGE = 300.0
@@ -34,7 +37,8 @@ class ApiClient:
     """Every method raises ClusterError, or its subclass ApiError when the server refused.
 
     Credentials are loaded at the first request, and again when they are old or a request failed because of
-    them or the connection, so a long-lived client follows their rotation.
+    them or the connection, so a long-lived client follows their rotation. A request that finds the server busy is
+    sent again. Threads may share a client.
     """
 
     def __init__(self, kubeconfig: Kubeconfig = None, context: str | None = None, timeout: float = 30.0) -> None:
@@ -45,12 +49,14 @@ class ApiClient:
         self._context = context
         self._client: Any = None
         self._loaded_at = 0.0
+        self._lock = RLock()
 
     def close(self) -> None:
         """Drop the connections and the credentials. The next request loads them afresh."""
-        if self._client is not None:
-            self._client.rest_client.close()
-            self._client = None
+        with self._lock:
+            if self._client is not None:
+                self._client.rest_client.close()
+                self._client = None
 
     def get(self, path: str) -> Json | None:
         """Return the object, or None if it does not exist. A kind that is not served is an error."""
@@ -62,13 +68,16 @@ class ApiClient:
             raise
 
     def items(self, path: str, query: Mapping[str, str] | None = None, metadata_only: bool = False) -> Iterator[Json]:
-        """List a collection page by page."""
-        page_query = {**(query or {}), "limit": str(PAGE_SIZE)}
-        while True:
-            page = self.request("GET", path, query=page_query, accept=_METADATA_LIST if metadata_only else _JSON)
-            yield from page.get("items") or []
-            page_query["continue"] = page.get("metadata", {}).get("continue", "")
-            if not page_query["continue"]:
+        """List a collection as it was at one moment. Nothing is asked until the first item is."""
+        for attempts_left in reversed(range(LIST_ATTEMPTS)):
+            try:
+                found = list(self._paged(path, query or {}, _METADATA_LIST if metadata_only else _JSON))
+            except ApiError as error:
+                # 410: the server has forgotten the moment that the earlier pages showed.
+                if error.status != 410 or not attempts_left:
+                    raise
+            else:
+                yield from found
                 return
 
     def create(self, path: str, body: Json) -> Json:
@@ -76,6 +85,9 @@ class ApiClient:
 
     def merge_patch(self, path: str, body: Json) -> Json:
         return self.request("PATCH", path, body, content_type="application/merge-patch+json")
+
+    def json_patch(self, path: str, operations: list[Json]) -> Json:
+        return self.request("PATCH", path, operations, content_type="application/json-patch+json")
 
     def delete(self, path: str, query: Mapping[str, str] | None = None) -> bool:
         """Return whether there was something to delete."""
@@ -91,14 +103,15 @@ class ApiClient:
         self,
         method: str,
         path: str,
-        body: Json | None = None,
+        body: Json | list[Json] | None = None,
         query: Mapping[str, str] | None = None,
         content_type: str = _JSON,
         accept: str = _JSON,
     ) -> Json:
-        client = self._connected()
+        with self._lock:
+            client = self._connected()
         server = client.configuration.host
-        timeout = min(self.timeout, self.deadline - time.monotonic())
+        timeout = min(self.timeout, self._time_left())
         if timeout <= 0:
             raise ClusterError(f"Time ran out before the API server at {server} could be asked.")
         try:
@@ -116,15 +129,28 @@ class ApiClient:
         except Exception as error:
             self.close()
             raise no_answer(server, error) from None
-        if response.status == 401:
-            self.close()
         if response.status >= 300:
-            raise refusal(server, path, response.status, data)
+            refused = refusal(server, path, response.status, data)
+            if isinstance(refused, CredentialsError):
+                self.close()
+            raise refused
         try:
             reply: Json = json.loads(data)
         except ValueError:
             raise ClusterError(f"{server} is not a Kubernetes API server. Check the kubeconfig's address.") from None
         return reply
+
+    def _paged(self, path: str, query: Mapping[str, str], accept: str) -> Iterator[Json]:
+        page_query = {**query, "limit": str(PAGE_SIZE)}
+        while True:
+            page = self.request("GET", path, query=page_query, accept=accept)
+            yield from page.get("items") or []
+            page_query["continue"] = page.get("metadata", {}).get("continue", "")
+            if not page_query["continue"]:
+                return
+
+    def _time_left(self) -> float:
+        return self.deadline - time.monotonic()
 
     def _connected(self) -> Any:
         if time.monotonic() - self._loaded_at > CREDENTIALS_MAX_AGE:
@@ -133,8 +159,7 @@ class ApiClient:
             configuration = load_configuration(self._kubeconfig, self._context)
             from kubernetes import client
 
-            # urllib3's own retries would multiply the timeout.
-            configuration.retries = False
+            configuration.retries = retry_policy(self._time_left)
             configuration.host = configuration.host.rstrip("/")
             self._client = client.ApiClient(configuration)
             self._client.user_agent = "gpuhold"

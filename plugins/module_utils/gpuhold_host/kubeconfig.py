@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple, Union
 
 from .api_errors import ClusterError
@@ -14,6 +15,7 @@ from .api_errors import ClusterError
 Kubeconfig = Union[str, dict[str, Any], None]
 
 _DEFAULT_PATH = "~/.kube/config"
+_VAULT_HEADER = b"$ANSIBLE_VAULT;"
 _HOW_TO_CHOOSE = "Set gpu_kubeconfig (playbooks), the kubeconfig option or KUBECONFIG to the cluster's kubeconfig file."
 
 
@@ -35,6 +37,13 @@ def find_cluster(kubeconfig: Kubeconfig, context: str | None) -> Cluster:
         host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         return Cluster("", f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}")
     return _choose(source, context)
+
+
+def is_encrypted(path: str) -> bool:
+    """Whether this is a file that ansible-vault has encrypted."""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(len(_VAULT_HEADER)) == _VAULT_HEADER
+    return False
 
 
 def load_configuration(kubeconfig: Kubeconfig, context: str | None) -> Any:
@@ -84,6 +93,11 @@ def _choose(source: Kubeconfig, context: str | None) -> Cluster:
     name = _title(source)
     if isinstance(source, str) and not _files(source):
         raise ClusterError(f"{name} does not exist. {_HOW_TO_CHOOSE}")
+    for path in filter(is_encrypted, _files(source) if isinstance(source, str) else ()):
+        raise ClusterError(
+            f"The kubeconfig {path} is encrypted with Ansible Vault. Let Ansible decrypt it: set gpu_kubeconfig "
+            f"(playbooks) or the kubeconfig option to \"{{{{ lookup('file', {path!r}) | from_yaml }}}}\"."
+        )
     try:
         documents: list[Any] = [_read(path) for path in _files(source)] if isinstance(source, str) else [source]
         contexts, clusters = _entries(documents, "context"), _entries(documents, "cluster")

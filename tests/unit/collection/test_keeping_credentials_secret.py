@@ -15,6 +15,7 @@ CONTEXTS = [{"name": "lab", "context": {"cluster": "c", "user": "u"}}]
     [
         ("", "is not a valid kubeconfig"),
         ("users: [{token: s3cret", "is not a valid kubeconfig"),
+        ("$ANSIBLE_VAULT;1.1;AES256\n6162\n", r"encrypted with Ansible Vault.*lookup\('file', '/.*from_yaml"),
         ("- s3cret", "is not a valid kubeconfig"),
         (json.dumps({"users": USERS}), "names no cluster"),
         (json.dumps({"users": USERS, "contexts": CONTEXTS}), "has no current context"),
