@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from .applier import POLL_INTERVAL, Applier
-from .gpuhold_host.api_client import GPU_API, ApiClient, ApiError, Json, KindNotServedError, segment
+from .applier import POLL_INTERVAL, Applier, Outcome, TimedOutError
+from .gpuhold_host.api_client import ApiClient, ApiError, Json, KindNotServedError, segment
+from .gpuhold_host.api_retries import BUSY
 from .install_checks import OWNER_LABEL
 from .manifests import title
 
 GROUP = "gpu.cozystack.io"
-FINALIZERS = (f"{GROUP}/claim-protection", f"{GROUP}/class-protection")
 SCHEDULING_GATE = f"{GROUP}/claims"
 NODE_LABEL_PREFIXES = (f"offer.{GROUP}/", f"{GROUP}/agent")
 OURS = {"labelSelector": f"{OWNER_LABEL}=gpuhold"}
+REQUESTS_AT_ONCE = 8
+
+T = TypeVar("T")
 
 
 class Kind(NamedTuple):
@@ -32,7 +37,7 @@ class Kind(NamedTuple):
 _ADMISSION, _RBAC, _GPU = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1", f"{GROUP}/v1alpha1"
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 NAMESPACE, NODE, POD = Kind("v1", "Namespace"), Kind("v1", "Node"), Kind("v1", "Pod")
-CLAIM, CLASS = Kind(_GPU, "GPUClaim"), Kind(_GPU, "GPUClass", "gpuclasses")
+CLAIM = Kind(_GPU, "GPUClaim")
 USAGE_RECORD, SETTINGS = Kind(_GPU, "GPUUsageRecord"), Kind(_GPU, "GPUSettings", "gpusettings")
 
 # First, because each of these refuses requests once the binder or the settings are gone.
@@ -66,15 +71,15 @@ COZYSTACK_MIRRORS = (
 
 
 class Removal:
-    """`changed` names what has been removed or edited so far."""
+    """`changed` names what has been removed or edited so far. `timeout` is for each wait that sees no progress."""
 
-    def __init__(self, client: ApiClient, *, dry_run: bool, deadline: float) -> None:
+    def __init__(self, client: ApiClient, *, dry_run: bool, timeout: float) -> None:
         self.changed: list[str] = []
-        self._client, self._dry_run, self._deadline = client, dry_run, deadline
+        self._client, self._dry_run, self._timeout = client, dry_run, timeout
         self._applier = Applier(client, namespace=None, field_manager="gpuhold", force=False, dry_run=dry_run)
         # Another controller may own CRDs of the same group.
         self._crds = self._find(CRD, OURS)
-        self._own_paths = {f"{GPU_API}/{crd['metadata']['name'].partition('.')[0]}" for crd in self._crds}
+        self._own_paths = {_kind_of(crd).path() for crd in self._crds}
 
     def count(self, kind: Kind) -> int:
         return len(self._find_own(kind))
@@ -96,7 +101,7 @@ class Removal:
             self._delete(self._find(kind, OURS))
         # A binder that still ran would lose its rights in the middle of a handover.
         for pod in [] if self._dry_run else self._own_pods():
-            self._applier.wait_until_gone(self._applier.delete(pod), self._deadline)
+            self._applier.wait_until_gone(self._applier.delete(pod), self._deadline())
         for kind in RIGHTS:
             self._delete(self._find(kind, OURS))
         self._delete(self._find_own(SETTINGS))
@@ -110,8 +115,10 @@ class Removal:
             self._delete(self._find(kind, query))
         for node in self._find(NODE):
             self._drop_labels(NODE, node, lambda key: key.startswith(NODE_LABEL_PREFIXES))
-        # A CRD that is being deleted takes no new objects, so no finalizer is missed.
-        self._delete(self._crds, meanwhile=self._drop_finalizers)
+        # The records go last, so that a purge that cannot finish has not destroyed what is still to be invoiced.
+        records = [crd for crd in self._crds if _kind_of(crd).path() == USAGE_RECORD.path()]
+        self._delete_crds([crd for crd in self._crds if crd not in records])
+        self._delete_crds(records)
         for namespace in self._find(NAMESPACE, OURS):
             # Any other may be shared with things that are not ours.
             if namespace["metadata"]["name"].startswith("gpuhold"):
@@ -141,15 +148,34 @@ class Removal:
     def _find_own(self, kind: Kind) -> list[Json]:
         return self._find(kind) if kind.path() in self._own_paths else []
 
-    def _delete(self, items: list[Json], meanwhile: Callable[[], None] | None = None) -> None:
-        outcomes = [self._applier.delete(item) for item in items]
+    def _deadline(self) -> float:
+        return time.monotonic() + self._timeout
+
+    def _delete(self, items: list[Json]) -> None:
+        for outcome in self._start_deleting(items):
+            self._applier.wait_until_gone(outcome, self._deadline())
+
+    def _start_deleting(self, items: list[Json]) -> list[Outcome]:
+        """Returns what there is to wait for."""
+        outcomes = _for_each(self._applier.delete, items)
         self.changed += [title(item) for item, outcome in zip(items, outcomes) if outcome.changed]
-        if self._dry_run:
-            return
-        if meanwhile:
-            meanwhile()
-        for outcome in outcomes:
-            self._applier.wait_until_gone(outcome, self._deadline)
+        return [] if self._dry_run else outcomes
+
+    def _delete_crds(self, crds: list[Json]) -> None:
+        # A CRD that is being deleted takes no new objects, so no finalizer is missed.
+        going = list(zip(map(_kind_of, crds), self._start_deleting(crds)))
+        left = [self._drop_finalizers(kind) for kind, _ in going]
+        for (kind, outcome), count in zip(going, left):
+            self._wait_while_it_shrinks(kind, outcome, count)
+
+    def _wait_while_it_shrinks(self, kind: Kind, crd: Outcome, count: int) -> None:
+        while True:
+            try:
+                return self._applier.wait_until_gone(crd, self._deadline())
+            except TimedOutError:
+                before, count = count, len(self._find(kind))
+                if count >= before:
+                    raise
 
     def _drop_labels(self, kind: Kind, item: Json, is_ours: Callable[[str], bool]) -> None:
         if labels := dict.fromkeys(filter(is_ours, item["metadata"].get("labels") or {})):
@@ -158,23 +184,50 @@ class Removal:
                 path = f"{kind.path()}/{segment(item['metadata']['name'])}"
                 self._client.merge_patch(path, {"metadata": {"labels": labels}})
 
-    def _drop_finalizers(self) -> None:
-        for kind in (CLAIM, CLASS):
-            while held := [item for item in self._find_own(kind) if _finalizers(item) & set(FINALIZERS)]:
-                for item in held:
-                    self._release(kind, item["metadata"])
+    def _drop_finalizers(self, kind: Kind) -> int:
+        """Returns how many objects the API server has yet to delete."""
+        deadline = self._deadline()
+        while True:
+            items = self._find(kind)
+            held = [item for item in items if any(map(_is_our_finalizer, item["metadata"].get("finalizers") or []))]
+            if not held:
+                return len(items)
+            refusals = list(filter(None, _for_each(partial(self._release, kind), held)))
+            if len(refusals) < len(held):
+                deadline = self._deadline()
+            elif time.monotonic() >= deadline:
+                raise refusals[0]
+            else:
+                time.sleep(POLL_INTERVAL)
 
-    def _release(self, kind: Kind, metadata: Json) -> None:
-        others = [name for name in metadata["finalizers"] if name not in FINALIZERS]
-        patch = {"metadata": {"finalizers": others, "resourceVersion": metadata["resourceVersion"]}}
+    def _release(self, kind: Kind, item: Json) -> ApiError | None:
+        metadata, field = item["metadata"], "/metadata/finalizers"
+        others = [name for name in metadata["finalizers"] if not _is_our_finalizer(name)]
+        # Not guarded by the resourceVersion, which the API server changes as it marks each object for deletion.
+        patch = [
+            {"op": "test", "path": field, "value": metadata["finalizers"]},
+            {"op": "replace", "path": field, "value": others},
+        ]
         try:
-            self._client.merge_patch(f"{kind.path(metadata.get('namespace'))}/{segment(metadata['name'])}", patch)
-        except ApiError:
-            # Beside conflicts, a policy goes on refusing for a moment after its deletion.
-            if time.monotonic() >= self._deadline:
+            self._client.json_patch(f"{kind.path(metadata.get('namespace'))}/{segment(metadata['name'])}", patch)
+        except ApiError as error:
+            if error.status in BUSY:
                 raise
-            time.sleep(POLL_INTERVAL)
+            # Beside a failed test, a policy or a webhook goes on refusing for a moment after its deletion.
+            return None if error.status == 404 else error
+        return None
 
 
-def _finalizers(item: Json) -> set[str]:
-    return set(item["metadata"].get("finalizers") or [])
+def _kind_of(crd: Json) -> Kind:
+    plural = crd["metadata"]["name"].partition(".")[0]
+    return Kind(_GPU, plural, plural)
+
+
+def _is_our_finalizer(name: str) -> bool:
+    return name.startswith(f"{GROUP}/")
+
+
+def _for_each(request: Callable[[Json], T], items: list[Json]) -> list[T]:
+    """The first error drops the requests that have not begun."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))

@@ -26,7 +26,7 @@ options:
     type: bool
     default: false
   wait_timeout:
-    description: Seconds to wait for everything to go.
+    description: Seconds to wait for an object to go. A purge waits on while the claims and records become fewer.
     type: int
     default: 300
 """
@@ -57,7 +57,6 @@ gated_pods:
   elements: str
 """
 
-import time
 from typing import Any
 
 from ..module_utils.cluster_module import cluster_module
@@ -74,7 +73,7 @@ def main() -> None:
     module, client = cluster_module(ARGUMENTS)
     changed: list[str] = []
     try:
-        removal = Removal(client, dry_run=module.check_mode, deadline=time.monotonic() + module.params["wait_timeout"])
+        removal = Removal(client, dry_run=module.check_mode, timeout=module.params["wait_timeout"])
         changed = removal.changed
         removal.uninstall()
         counts = {"claims": removal.count(CLAIM), "usage_records": removal.count(USAGE_RECORD)}
