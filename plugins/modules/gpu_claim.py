@@ -43,6 +43,14 @@ options:
   node_selector:
     description: Node labels that narrow the class's nodes. Quote values that look like numbers, such as V('12.10').
     type: dict
+  labels:
+    description:
+      - The claim's labels. They can change, and one that an earlier run set and this one leaves out is removed.
+      - Quote values that look like numbers.
+    type: dict
+  annotations:
+    description: The claim's annotations, kept in the same way as O(labels).
+    type: dict
   queue:
     description: When capacity or budget is short, or the class is missing, queue the order instead of failing.
     type: bool
@@ -66,6 +74,7 @@ EXAMPLES = r"""
     namespace: acme
     class_name: l40s
     count: 2
+    labels: {team: vision}
     wait: true
   register: train
 
@@ -108,7 +117,7 @@ held_since:
   type: str
   sample: "2026-01-31T09:00:00Z"
 reason:
-  description: The reason of the claim's C(Waiting) condition, or null.
+  description: The reason of the claim's C(Waiting) condition, or why the order was refused. Otherwise null.
   returned: always
   type: str
   sample: Capacity
@@ -117,7 +126,7 @@ reason:
 from typing import Any
 
 from ..module_utils.applier import Outcome
-from ..module_utils.claims import Claims, claim_identity, claim_order, summary
+from ..module_utils.claims import Claims, OrderRefusedError, claim_identity, claim_order, summary, with_metadata
 from ..module_utils.cluster_module import cluster_module
 from ..module_utils.gpuhold_host.api_client import ClusterError, Json
 from ..module_utils.manifests import content
@@ -129,6 +138,8 @@ ARGUMENTS: dict[str, Any] = {
     "class_name": {"type": "str"},
     "count": {"type": "int", "default": 1},
     "node_selector": {"type": "dict"},
+    "labels": {"type": "dict"},
+    "annotations": {"type": "dict"},
     "queue": {"type": "bool", "default": False},
     "wait": {"type": "bool", "default": False},
     "wait_timeout": {"type": "int", "default": 120},
@@ -143,9 +154,8 @@ def main() -> None:
     try:
         identity = claim_identity(params["name"], params["namespace"])
         if params["state"] == "present":
-            order = claim_order(
-                identity, params["class_name"] or "", params["count"], params["node_selector"], params["queue"]
-            )
+            order = claim_order(identity, params["class_name"] or "", params["count"], params["node_selector"])
+            order = with_metadata(order, params["labels"], params["annotations"], params["queue"])
             claims.check_selector(params["node_selector"])
             outcome, wait = claims.order(order), claims.wait_until_held
         else:
@@ -156,6 +166,8 @@ def main() -> None:
             result["diff"] = {"before": content(outcome.before), "after": content(outcome.after)}
         if params["wait"] and not module.check_mode:
             wait(outcome, params["wait_timeout"])
+    except OrderRefusedError as error:
+        module.fail_json(msg=str(error), **result, **{**summary(None), "reason": error.reason})
     except ClusterError as error:
         module.fail_json(msg=str(error), **result, **summary(outcome.after))
     module.exit_json(**result, **summary(outcome.after))

@@ -67,6 +67,23 @@ def test_it_orders_once_keeps_the_hold_from_a_changed_order_and_gives_it_back(ru
     assert [record["from"] for record in fleet.records()] == [held["held_since"]]
 
 
+def test_labels_and_annotations_follow_the_task_and_spare_those_of_others(run, fleet, api):
+    order = {
+        "name": "tagged",
+        "labels": {"team": "vision ", "tier": 1},
+        "annotations": {"note": "a: {b}", "paid": True},
+    }
+    first, again, bad = run(order, order, order | {"labels": {"cuda": 12.1}})
+    assert (first["changed"], again["changed"], "Quote it" in bad["msg"]) == (True, False, True)
+    api.patch("GPUClaim", "tagged", {"metadata": {"labels": {"theirs": "x"}}}, "shop")
+    run(order | {"labels": {"team": "vision "}})
+    metadata = api.get("GPUClaim", "tagged", "shop")["metadata"]
+    assert metadata["labels"] == {"team": "vision", "theirs": "x"}
+    assert metadata["annotations"] == {"note": "a: {b}", "paid": "true"}
+    api.delete("GPUClaim", "tagged", "shop")
+    api.wait_gone("GPUClaim", "tagged", "shop")
+
+
 def test_an_order_that_cannot_be_met_fails_with_its_own_reason(run, fleet, api):
     fleet.hold("hog", "a", 3)
     order = {"name": "late", "count": 2, "wait": True, "wait_timeout": 3}
@@ -74,7 +91,8 @@ def test_an_order_that_cannot_be_met_fails_with_its_own_reason(run, fleet, api):
 
     assert (refused["failed"], refused["changed"], refused["phase"]) == (True, False, None)
     assert "2 units of class shop" in refused["msg"]
-    assert "credentials" not in refused["msg"]
+    assert (refused["reason"], refused["msg"].endswith("set queue: true.")) == ("Capacity", True)
+    assert [word for word in ("credentials", "annotat", "webhook") if word in refused["msg"]] == []
     assert (queued["failed"], queued["changed"], queued["reason"]) == (True, True, "Capacity")
     assert fleet.wait_reason("late", "Capacity").rstrip(".") in queued["msg"]
 
