@@ -17,6 +17,7 @@ requirements:
   - kubernetes >= 37
 extends_documentation_fragment:
   - ansible.builtin.constructed
+  - ansible.builtin.inventory_cache
 options:
   plugin:
     description: Marks the file as one for this plugin.
@@ -26,6 +27,7 @@ options:
   kubeconfig:
     description:
       - The path of a kubeconfig file. The hosts get it as C(gpu_kubeconfig), so playbooks use the same cluster.
+      - It may be encrypted with Ansible Vault, if its certificates and keys are inside it.
       - If unset, E(KUBECONFIG), C(~/.kube/config) and the pod's ServiceAccount are tried in that order.
     type: str
     env:
@@ -59,19 +61,25 @@ keyed_groups:
     prefix: zone
 """
 
+import hashlib
+import json
 import re
 from typing import Any
 
-from ansible.errors import AnsibleParserError
-from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
+import yaml
+from ansible.errors import AnsibleError, AnsibleParserError
+from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
+from ansible.template import trust_as_template
 
 from ..filter.resolve_kubeconfig import resolve_kubeconfig
 from ..module_utils.gpuhold_host.api_client import GPU_API, ApiClient, ClusterError, Json
-from ..module_utils.gpuhold_host.kubeconfig import find_cluster
+from ..module_utils.gpuhold_host.kubeconfig import Cluster, Kubeconfig, find_cluster, is_encrypted
 from ..plugin_utils.cluster_choices import LISTED_BY
 
 # A node writes its own addresses, and this one goes on ssh's command line.
 ADDRESS = re.compile(r"[0-9A-Za-z:][0-9A-Za-z:.-]*")
+# Decrypted at each use, so that no listing of the inventory shows credentials.
+DECRYPTED = "{{ lookup('ansible.builtin.file', gpu_encrypted_kubeconfig) | ansible.builtin.from_yaml }}"
 
 
 def host_variables(gpu_node: Json, node: Json, address_types: list[str]) -> dict[str, Any]:
@@ -101,7 +109,7 @@ def groups_of(variables: dict[str, Any]) -> list[str]:
     return ["gpu_hosts", *(re.sub(r"[^a-z0-9]+", "_", name.lower()) for name in names)]
 
 
-class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
+class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: ignore[misc]
     NAME = "gpuhold.k8s.gpu_nodes"
 
     def verify_file(self, path: str) -> bool:
@@ -111,18 +119,46 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
         super().parse(inventory, loader, path, cache)
         self._read_config_data(path)
         kubeconfig, context = self.get_option("kubeconfig"), self.get_option("context")
+        file = resolve_kubeconfig(kubeconfig)
+        cluster = {"gpu_kubeconfig": kubeconfig and file, "gpu_context": context}
+        if file and is_encrypted(file):
+            kubeconfig = self._decrypt(file)
+            cluster |= {"gpu_kubeconfig": trust_as_template(DECRYPTED), "gpu_encrypted_kubeconfig": file}
         try:
             listed = find_cluster(kubeconfig, context)
-            hosts = self._read_hosts(ApiClient(kubeconfig, listed.context))
+            hosts = self._hosts(kubeconfig, listed, path, may_reuse=cache)
         except ClusterError as error:
             raise AnsibleParserError(str(error)) from None
-        cluster = {"gpu_kubeconfig": kubeconfig and resolve_kubeconfig(kubeconfig), "gpu_context": context}
         inventory.add_group("gpu_hosts")
         for variables in hosts:
             self._add_host(variables | {key: value for key, value in cluster.items() if value})
         # Another source may list a host of the same name. With no host at all, the group keeps the record.
         for each in [inventory.get_host(host["gpu_node_name"]) for host in hosts] or [inventory.groups["gpu_hosts"]]:
             each.set_variable(LISTED_BY, [*each.vars.get(LISTED_BY, []), {"source": str(path), **listed._asdict()}])
+
+    def _decrypt(self, file: str) -> Kubeconfig:
+        try:
+            content = yaml.safe_load(str(self.loader.get_text_file_contents(file)))
+        except AnsibleError:
+            raise AnsibleParserError(
+                f"The kubeconfig {file} is encrypted with Ansible Vault, and no password that was given opens it. "
+                "Pass --ask-vault-pass or --vault-password-file."
+            ) from None
+        except yaml.YAMLError:  # Its text quotes the file.
+            content = None
+        if not isinstance(content, dict) or not content:
+            raise AnsibleParserError(f"What is encrypted in {file} is not a valid kubeconfig.")
+        return content
+
+    def _hosts(self, kubeconfig: Kubeconfig, cluster: Cluster, path: str, may_reuse: bool) -> list[dict[str, Any]]:
+        if not self.get_option("cache"):
+            return self._read_hosts(ApiClient(kubeconfig, cluster.context))
+        # One file can mean another cluster at each run, and must not get the last one's hosts.
+        question = json.dumps([*cluster, self.get_option("label_selector"), self.get_option("address_types")])
+        key = f"{self.get_cache_key(path)}_{hashlib.sha256(question.encode()).hexdigest()[:16]}"
+        if not may_reuse or self.cache.get(key) is None:
+            self.cache[key] = self._read_hosts(ApiClient(kubeconfig, cluster.context))
+        return list(self.cache[key])
 
     def _read_hosts(self, client: ApiClient) -> list[dict[str, Any]]:
         query = {"labelSelector": self.get_option("label_selector") or ""}

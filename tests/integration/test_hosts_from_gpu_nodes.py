@@ -72,6 +72,37 @@ def test_what_a_node_wrote_stays_text(runner, source):
     assert run.result["msg"] == f"{TEMPLATE},{TEMPLATE},{TEMPLATE},odd"
 
 
+def test_the_cache_answers_until_it_is_flushed_or_the_question_changes(runner, source, api):
+    cached = {"cache": True, "cache_plugin": "jsonfile", "cache_connection": str(runner.folder / "cache")}
+    message = "msg='{{ gpu_node_labels.zone }},{{ gpu_models[0] }}'"
+
+    def seen(*flags, **options):
+        path = source(**cached, **options)
+        return runner.run("ansible", "odd", "-i", path, "-m", "debug", "-a", message, *flags).result["msg"]
+
+    assert seen() == f"z-odd,{TEMPLATE}"
+    api.patch("Node", "odd", {"metadata": {"labels": {"zone": "new"}}})
+    assert seen() == f"z-odd,{TEMPLATE}"
+    assert seen(label_selector="zone") == f"new,{TEMPLATE}"
+    assert seen("--flush-cache") == f"new,{TEMPLATE}"
+
+
+def test_an_encrypted_kubeconfig_is_read_and_handed_on_but_never_listed(runner, source, control_plane):
+    password, file = runner.folder / "password", runner.folder / "encrypted.kubeconfig"
+    password.write_text("open sesame")
+    unlock = f"--vault-password-file={password}"
+    runner.run("ansible-vault", "encrypt", unlock, str(control_plane.kubeconfig), f"--output={file}")
+    path = source(kubeconfig=str(file))
+
+    assert "Pass --ask-vault-pass" in " ".join(runner.run("ansible-inventory", "-i", path, "--list").output.split())
+    listed = runner.run("ansible-inventory", "-i", path, "--list", unlock).output
+    assert ("192.0.2.1" in listed, "client-key-data" in listed) == (True, False)
+    message = "msg='{{ gpu_kubeconfig.clusters[0].cluster.server }}'"
+    assert (
+        runner.run("ansible", "a", "-i", path, "-m", "debug", "-a", message, unlock).result["msg"] == control_plane.url
+    )
+
+
 def test_a_wrong_context_is_named(runner, source):
     run = runner.run("ansible-inventory", "-i", source(context="prod"), "--list")
     assert "has no context 'prod'" in " ".join(run.output.split())
