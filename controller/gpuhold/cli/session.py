@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+from array import array
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source, sources
-from gpuhold.kube.client import Client, Query, connect
+from gpuhold.kube.client import Client, Query, connect, lacks_credentials
 from gpuhold.kube.errors import ApiError, KubeError
+from gpuhold.kube.reflector import header_of
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.config import Config
 
 INSTALL = "ansible-playbook gpuhold.k8s.install"
+_LIST_ATTEMPTS = 4
 
 SOURCES = {source.kind: source for source in sources(Config.namespace)}
 # What it takes to count a node's units. Nodes come first, since that refusal is the plainest to a tenant.
@@ -44,23 +47,41 @@ class NotServedError(CommandError):
     pass
 
 
+@dataclass
+class Afterword:
+    """What the user must hear if the command ends in any way but its report, such as that an order stands."""
+
+    text: str = ""
+
+
 @dataclass(frozen=True)
 class Session:
     client: Client
     # Empty for all namespaces.
     namespace: str
+    afterword: Afterword = field(default_factory=Afterword)
 
     def now(self) -> datetime:
         """By the API server's clock, once it has answered a request. Stored times follow that one."""
         return self.client.clock.now()
 
     async def items(self, kind: Kind, namespace: str = "", query: Query | None = None) -> AsyncIterator[bytes]:
-        try:
-            async for page in self.client.pages(kind.path(namespace), query):
-                for raw in page.items:
-                    yield raw
-        except ApiError as error:
-            raise self._explained(error, kind, namespace) from None
+        """Each object once, also when the server forgets the list between two pages and it is begun again."""
+        # Hashes of the names, because a year's usage records stream through here.
+        given = array("q")
+        for attempts_left in reversed(range(_LIST_ATTEMPTS)):
+            earlier = set(given)
+            try:
+                async for page in self.client.pages(kind.path(namespace), query):
+                    for raw in page.items:
+                        header = header_of(raw)
+                        if (key := hash((header.namespace, header.name))) not in earlier:
+                            given.append(key)
+                            yield raw
+                return
+            except ApiError as error:
+                if error.status != 410 or not attempts_left:
+                    raise self._explained(error, kind, namespace) from None
 
     async def named(self, kind: Kind, name: str, namespace: str = "") -> list[bytes]:
         """A list, because the 404 of a get can also mean that the CRD is missing."""
@@ -135,9 +156,9 @@ class Session:
 
     def _explained(self, error: ApiError, kind: Kind, namespace: str) -> KubeError:
         server = self.client.server
+        if lacks_credentials(error):
+            return CommandError(f"The API server at {server} refuses these credentials. Renew the kubeconfig.")
         match error.status:
-            case 401:
-                return CommandError(f"The API server at {server} refuses these credentials. Renew the kubeconfig.")
             case 403 if kind is kinds.CLAIM:
                 where = place(namespace) if namespace else "all namespaces"
                 return ForbiddenError(f"You may not list GPUClaims in {where}. Name a namespace of yours with -n.")
@@ -147,7 +168,7 @@ class Session:
                 )
             case 404:
                 return NotServedError(f"The cluster at {server} lacks the CRD of {kind.name}. Run '{INSTALL}'.")
-        return CommandError(f"The API server at {server} cannot list {kind.plural}: {error}. Try again.")
+        return CommandError(f"The API server at {server} cannot list {kind.plural}: {error}.")
 
 
 def place(namespace: str) -> str:
@@ -155,10 +176,13 @@ def place(namespace: str) -> str:
 
 
 @asynccontextmanager
-async def open_session(kubeconfig: str | None, context: str | None, namespace: str | None) -> AsyncIterator[Session]:
+async def open_session(
+    kubeconfig: str | None, context: str | None, namespace: str | None, afterword: Afterword
+) -> AsyncIterator[Session]:
     """A namespace of None is the context's."""
-    async with connect(kubeconfig or _default_kubeconfig(), context, agent="kubectl-gpu") as client:
-        yield Session(client, (client.credentials.namespace or "default") if namespace is None else namespace)
+    async with connect(kubeconfig or _default_kubeconfig(), context, agent="kubectl-gpu", retry=True) as client:
+        usual = client.credentials.namespace or "default"
+        yield Session(client, usual if namespace is None else namespace, afterword)
 
 
 def _default_kubeconfig() -> str | None:

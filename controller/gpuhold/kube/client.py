@@ -7,12 +7,14 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import aiohttp
+from aiohttp_retry import RetryClient
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import decode, encode
 
 from gpuhold.kube.clock import Clock
 from gpuhold.kube.credentials import Credentials, load_credentials
 from gpuhold.kube.errors import ApiError, ConfigError, UnreachableError
+from gpuhold.kube.retries import WhileBusy
 
 Query = Mapping[str, str]
 
@@ -57,8 +59,18 @@ def status_error(body: bytes, status: int | None = None, retry_after: str = "") 
     return ApiError(status or details.code, details.message, float(retry_after) if retry_after.isdecimal() else 0)
 
 
+def lacks_credentials(error: ApiError) -> bool:
+    """A token file that was read while it was empty makes us anonymous, which is refused with a 403."""
+    return error.status == 401 or (error.status == 403 and 'User "system:anonymous"' in error.message)
+
+
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, credentials: Credentials, source: tuple[str | None, str | None]):
+    def __init__(
+        self,
+        session: aiohttp.ClientSession | RetryClient,
+        credentials: Credentials,
+        source: tuple[str | None, str | None],
+    ):
         self._session = session
         self._source = source
         self._reloaded = time.monotonic()
@@ -123,9 +135,12 @@ class Client:
                 if response.status < 500:  # Any other may be a load balancer's, with a clock of its own.
                     self.clock.observe(response.headers.get("Date", ""), sent)
                 if response.status >= 300:
-                    if response.status == 401:
+                    refusal = status_error(
+                        await response.read(), response.status, response.headers.get("Retry-After", "")
+                    )
+                    if lacks_credentials(refusal):
                         await self._reload()
-                    raise status_error(await response.read(), response.status, response.headers.get("Retry-After", ""))
+                    raise refusal
                 yield response
         except (aiohttp.ClientError, asyncio.TimeoutError) as error:
             if isinstance(error, aiohttp.ClientSSLError):
@@ -150,7 +165,10 @@ def _cause(error: Exception) -> str:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None, context: str | None = None, *, agent: str) -> AsyncIterator[Client]:
+async def connect(
+    kubeconfig: str | None, context: str | None = None, *, agent: str, retry: bool = False
+) -> AsyncIterator[Client]:
+    """With `retry`, a request that finds the server busy is sent again, so a write may arrive twice."""
     credentials = await load_credentials(kubeconfig, context)
     headers = {"User-Agent": agent, "Accept": "application/json"}
     # Callers bound their own requests. With a limit here, writes that hang would keep the Lease from being renewed.
@@ -158,4 +176,5 @@ async def connect(kubeconfig: str | None, context: str | None = None, *, agent: 
     async with aiohttp.ClientSession(
         connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
     ) as session:
-        yield Client(session, credentials, (kubeconfig, context))
+        sender = RetryClient(session, retry_options=WhileBusy()) if retry else session
+        yield Client(sender, credentials, (kubeconfig, context))

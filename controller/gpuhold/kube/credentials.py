@@ -39,6 +39,11 @@ async def load_credentials(kubeconfig: str | None, context: str | None = None) -
     files = _existing_files(kubeconfig)
     if not files:
         raise ConfigError(f"The kubeconfig {kubeconfig} does not exist. Check --kubeconfig or KUBECONFIG.")
+    for file in filter(_is_encrypted, files):
+        raise ConfigError(
+            f"The kubeconfig {file} is encrypted with Ansible Vault. "
+            "Make a plain copy with 'ansible-vault decrypt --output COPY', and name that."
+        )
     try:
         loader = await config.load_kube_config(
             kubeconfig, context or _current_context(files), configuration, persist_config=False
@@ -56,6 +61,10 @@ async def load_credentials(kubeconfig: str | None, context: str | None = None) -
 
 def _existing_files(paths: str) -> list[Path]:
     return [file for path in paths.split(os.pathsep) if (file := Path(path).expanduser()).is_file()]
+
+
+def _is_encrypted(file: Path) -> bool:
+    return os.access(file, os.R_OK) and file.read_bytes().startswith(b"$ANSIBLE_VAULT;")
 
 
 def _current_context(files: list[Path]) -> str | None:

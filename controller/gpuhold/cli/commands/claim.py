@@ -1,6 +1,5 @@
 """kubectl gpu claim"""
 
-import asyncio
 from argparse import ArgumentParser, Namespace
 
 from rich.text import Text
@@ -9,7 +8,7 @@ from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim, decode_claim
 from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
-from gpuhold.cli.ordering import add_timeout, follow, send, time_to_wait, wants_to_wait
+from gpuhold.cli.ordering import RefusedError, add_timeout, follow, send, time_to_wait, wants_to_wait
 from gpuhold.cli.output import Report, some, tell
 from gpuhold.cli.session import CommandError, Session
 from gpuhold.cli.views.claims import summary
@@ -23,7 +22,8 @@ async def run(session: Session, options: Namespace) -> Report:
     --wait, an order that cannot be met now is refused. Repeating an order changes nothing."""
     waits = wants_to_wait(options)
     order = await _order(session, options, queue=waits)
-    withdraw = f"'kubectl gpu release {order.name} -n {order.namespace}' withdraws it"
+    billed = _billing(order.namespace, order.name)
+    session.afterword.text = f"The order stands, and {billed}"
     told: set[str] = set()
 
     def is_settled(found: Claim) -> bool:
@@ -32,12 +32,9 @@ async def run(session: Session, options: Namespace) -> Report:
             tell(f"Waiting ({found.waiting.reason}): {found.waiting.message}", "yellow")
         return found.holds or bool(found.deleted) or bool(found.waiting and not waits)
 
-    try:
-        latest = await follow(session, order, is_settled, time_to_wait(options))
-    except asyncio.CancelledError:
-        tell(f"The order stands, and is billed once it is held; {withdraw}.")
-        raise
+    latest = await follow(session, order, is_settled, time_to_wait(options))
     if not latest or latest.deleted:
+        session.afterword.text = ""
         raise CommandError(f"Claim {order.name} was released before it was held.")
     units = units_of(latest.count, latest.class_name)
     if latest.holds:
@@ -47,20 +44,15 @@ async def run(session: Session, options: Namespace) -> Report:
         )
         return Report(summary(latest), [f"Claim {latest.name} holds {units} on node {latest.node}."], [use])
     cause = latest.waiting.message if latest.waiting else _NO_ANSWER
-    state = f"Claim {latest.name} is ordered but not held: {cause}. It is billed once it is held; {withdraw}."
+    state = f"Claim {latest.name} is ordered but not held: {cause}."
     if waits:
         raise CommandError(f"Timed out. {state}")
-    return Report(summary(latest), [Text(state, "yellow")])
+    return Report(summary(latest), [Text(f"{state} It {billed}", "yellow")])
 
 
 async def _order(session: Session, options: Namespace, *, queue: bool) -> Claim:
     name, selector = options.claim, dict(options.node_selector or ())
-    wanted = _described(options.count, options.class_name, selector)
-    for existing in await session.claims(session.namespace, name):
-        if existing.deleted:
-            raise CommandError(f"Claim {name} is still being released. Wait for that, or choose another name.")
-        if (has := _described(existing.count, existing.class_name, existing.node_selector)) != wanted:
-            raise CommandError(f"Claim {name} is for {has} and cannot change. Release it, or choose another name.")
+    if existing := await _existing(session, options):
         return existing
     # The webhook would queue a mistyped class for ever.
     classes = (await session.view([kinds.CLASS])).classes
@@ -73,7 +65,32 @@ async def _order(session: Session, options: Namespace, *, queue: bool) -> Claim:
         "spec": {"className": options.class_name, "count": options.count, "nodeSelector": selector or None},
     }
     path = kinds.CLAIM.path(session.namespace)
-    return decode_claim(await send(session, "POST", path, body, f"Claim {name} was not ordered"))
+    session.afterword.text = f"The order may have arrived, and then {_billing(session.namespace, name)}"
+    try:
+        return decode_claim(await send(session, "POST", path, body, f"Claim {name} was not ordered"))
+    except RefusedError as error:
+        # An earlier try may have arrived, though its answer did not.
+        if error.status == 409 and (existing := await _existing(session, options)):
+            return existing
+        session.afterword.text = ""
+        raise
+
+
+async def _existing(session: Session, options: Namespace) -> Claim | None:
+    name = options.claim
+    wanted = _described(options.count, options.class_name, dict(options.node_selector or ()))
+    for existing in await session.claims(session.namespace, name):
+        session.afterword.text = ""
+        if existing.deleted:
+            raise CommandError(f"Claim {name} is still being released. Wait for that, or choose another name.")
+        if (has := _described(existing.count, existing.class_name, existing.node_selector)) != wanted:
+            raise CommandError(f"Claim {name} is for {has} and cannot change. Release it, or choose another name.")
+        return existing
+    return None
+
+
+def _billing(namespace: str, name: str) -> str:
+    return f"is billed once it is held; 'kubectl gpu release {name} -n {namespace}' withdraws it."
 
 
 def _described(count: int, class_name: str, selector: dict[str, str]) -> str:
