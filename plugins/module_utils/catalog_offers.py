@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .gpuhold_host.api_client import Json
+from .gpuhold_host.id_forms import vendor_of
+from .gpuhold_host.models import VENDORS
 
 NAME_LIMIT = 63
+PARTITION = "partition"
 
 
 def shortened(name: str) -> str:
@@ -50,25 +53,29 @@ def offers_of(status: Json, resource_name: str, units: int, reported: Sequence[J
     `units` is the Node's allocatable, and `reported` the resource's entries in `status.offers`.
     """
     # Unlike a count of what is allocatable, this does not drop when a slice is unhealthy.
-    counted = reported[0] if len(reported) == 1 and reported[0].get("unit") in ("card", "mig", "slice") else {}
+    counted = reported[0] if len(reported) == 1 else {}
     devices = status.get("devices") or []
     mapped = [device for device in devices if device.get("resourceName") == resource_name]
     if mapped:
         # A card that is down offers no units, so it does not tell how it is sliced.
-        return {_offer(device, counted.get("perCard")) for device in mapped if device.get("allocatable")}
+        return {_offer(device, counted) for device in mapped if device.get("allocatable")}
 
-    # MIG instances map to no PCI function, so they must come from the cards that nothing else accounts for.
-    cards = [
+    # MIG instances and unknown IDs map to no PCI function, so they must come from the cards that nothing accounts for.
+    domain, _, kind = resource_name.partition("/")
+    vendor = "nvidia" if domain == "nvidia.com" else VENDORS.get(vendor_of(resource_name) or "")
+    spare = [
         device
         for device in devices
         if device.get("function") == "whole"
         and not device.get("resourceName")
         and not device.get("profile")
-        and device.get("vendor") == "nvidia"
-        and "vfio" not in device.get("driver", "")
+        and vendor
+        and device.get("vendor") == vendor
     ]
-    domain, _, kind = resource_name.partition("/")
-    if domain != "nvidia.com" or not cards:
+    cards, mode = [card for card in spare if "vfio" not in card.get("driver", "")], "container"
+    if not cards and counted.get("unit") == "card" and "cards" in counted:
+        cards, mode = spare, "passthrough"
+    if not cards:
         return set()
     if kind.startswith("mig-"):
         share = f"MIG {kind[len('mig-') :]}"
@@ -76,18 +83,20 @@ def offers_of(status: Json, resource_name: str, units: int, reported: Sequence[J
         share = _slices(counted.get("perCard") or -(-units // len(cards)))
     else:
         return set()
-    return {Offer(card["vendor"], card["model"], "container", share=share) for card in cards}
+    return {Offer(card["vendor"], card["model"], mode, share=share) for card in cards}
 
 
-def _offer(device: Json, per_card: int | None) -> Offer:
+def _offer(device: Json, counted: Json) -> Offer:
     vendor, model = device.get("vendor", "unknown"), device["model"]
     if device.get("profile"):
         return Offer(vendor, model, "vgpu", profile=device["profile"])
     part = "VF" if device.get("function") == "vf" else ""
     if "vfio" in device.get("driver", ""):
         return Offer(vendor, model, "passthrough", share=part)
-    slices = _slices(per_card or device["allocatable"])
-    return Offer(vendor, model, "container", share=f"{part} {slices}".strip())
+    if counted.get("unit") == "partition" and not part:
+        return Offer(vendor, model, "container", share=f"{PARTITION} x{counted.get('perCard', device['allocatable'])}")
+    per_card = counted.get("perCard") if counted.get("unit") in ("card", "mig", "slice") else None
+    return Offer(vendor, model, "container", share=f"{part} {_slices(per_card or device['allocatable'])}".strip())
 
 
 def _slices(count: int) -> str:

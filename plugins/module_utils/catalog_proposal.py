@@ -10,6 +10,7 @@ from itertools import chain, count
 from .catalog_checks import check_overlaps, misfits, skipped
 from .catalog_classes import gpu_class, hardware_patch, resource_of
 from .catalog_hardware import agreed
+from .catalog_node_labels import offer_label
 from .catalog_offers import shortened, slug
 from .catalog_renames import Renames
 from .catalog_sorts import Sort, sorts_of
@@ -62,7 +63,7 @@ def propose(
         # Hosts that join later must still get the label that earlier proposals select.
         labelled = new_classes and any(key in (item["spec"].get("nodeSelector") or {}) for item in users)
         if labelled:
-            _label(key, sellers)
+            _label(key, sellers, users)
         users = [item if item["metadata"]["name"] in listed else _completed(item, sellers, proposal) for item in users]
         check_overlaps(users, listed, sellers)
 
@@ -70,7 +71,7 @@ def propose(
         sorts = sorts_of(unsold)
         by_label = any(sort.needs_label(sorts, sellers) for sort in sorts)
         if by_label:
-            _label(key, sellers)
+            _label(key, sellers, users)
         for sort in sorts:
             if warning := classes and renames.warning(resource, sort.sellers):
                 proposal.warnings.append(warning)
@@ -92,10 +93,10 @@ def propose(
     return proposal
 
 
-def _label(key: str, sellers: Sequence[Seller]) -> None:
+def _label(key: str, sellers: Sequence[Seller], classes: Sequence[Json]) -> None:
     for seller in sellers:
         if len(seller.offers) == 1:
-            seller.labels[key] = min(seller.offers).label
+            seller.labels[key] = offer_label(key, seller, classes)
 
 
 def _completed(item: Json, sellers: Sequence[Seller], proposal: Proposal) -> Json:

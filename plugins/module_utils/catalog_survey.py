@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .catalog_classes import resource_of
 from .catalog_hardware import differs, matches
 from .catalog_offers import Offer, offers_of
 from .gpuhold_host.api_client import Json
+
+NAMED_BY_ID = re.compile(r"[0-9a-f]{4}-[0-9a-f]{4}")
 
 
 @dataclass(eq=False)
@@ -52,6 +55,21 @@ class Survey:
                     reported = [each for each in status.get("offers") or () if each["resourceName"] == resource]
                     offers = offers_of(status, resource, units(node, resource), reported) if onboarded else set()
                     self.sellers[resource].append(Seller(name, self.labels[name], onboarded, status, offers, reported))
+        for sellers in self.sellers.values():
+            _use_one_name(sellers)
+
+
+def _use_one_name(sellers: Sequence[Seller]) -> None:
+    """Hosts that report the same model can have other names for it, as when only some have a pci.ids."""
+    alike = defaultdict(list)
+    for seller in sellers:
+        if len(seller.offers) == len(seller.reported) == 1 and "model" in seller.reported[0]:
+            alike[seller.reported[0]["model"]].append(seller)
+    for reported, group in alike.items():
+        names = {min(seller.offers).model for seller in group}
+        *_, best = min((bool(NAMED_BY_ID.fullmatch(name)), name not in reported, name) for name in names)
+        for seller in group:
+            seller.offers = {replace(min(seller.offers), model=best)}
 
 
 def units(node: Json, resource: str, field: str = "allocatable") -> int:

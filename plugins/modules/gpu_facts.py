@@ -31,6 +31,16 @@ options:
       - The path of kubelet's pod-resources socket.
       - If unset, the places where kubeadm, k3s, RKE2, k0s and MicroK8s put it are tried.
     type: path
+  vendor_tools:
+    description:
+      - Ask C(nvidia-smi) and C(hl-smi), where they are installed, for the facts that sysfs and procfs do not show.
+      - A tool that is missing, fails or hangs leaves those facts null.
+    type: bool
+    default: true
+  vendor_tools_timeout:
+    description: How many seconds each tool may take.
+    type: float
+    default: 10
   fact_path:
     description: Ignored. Ansible passes a play's C(fact_path) to every module in C(ansible_facts_modules).
     type: path
@@ -85,6 +95,13 @@ ansible_facts:
           type: list
           elements: dict
           sample: [{resource_name: nvidia.com/AD102GL_L40S, usable: 3, missing: ["42"]}]
+        unknown_ids:
+          description:
+            - The offered devices of GPU resources whose IDs have no known form. They are counted, but map to no card.
+            - Null if kubelet was unreachable.
+          type: list
+          elements: dict
+          sample: [{resource_name: habana.ai/gaudi, ids: [AM12345678]}]
         sysfs:
           description: Whether the PCI bus could be listed, and if not, why.
           type: dict
@@ -119,6 +136,11 @@ ansible_facts:
               uuid: null
               driver_version: null
               product_name: null
+              memory_mib: null
+              serial: null
+              firmware_version: null
+              partition_mode: null
+              link: {current_speed: 2.5, max_speed: 16.0, current_width: 16, max_width: 16}
               used_by: [{namespace: tenant-a, pod: trainer}]
               passthrough: {ready: true, blockers: []}
         plugin_resources:
@@ -132,6 +154,9 @@ ansible_facts:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gpuhold_host.inventory import gather
+from ..module_utils.gpuhold_host.own_process import in_own_process
+
+MAX_TOOL_TIMEOUT = 3600
 
 
 def main() -> None:
@@ -140,11 +165,21 @@ def main() -> None:
             "sysfs": {"type": "path", "default": "/sys"},
             "procfs": {"type": "path", "default": "/proc"},
             "pod_resources_socket": {"type": "path"},
+            "vendor_tools": {"type": "bool", "default": True},
+            "vendor_tools_timeout": {"type": "float", "default": 10},
             "fact_path": {"type": "path"},
         },
         supports_check_mode=True,
     )
-    facts, warnings = gather(module.params["sysfs"], module.params["procfs"], module.params["pod_resources_socket"])
+    options = module.params
+    if not 0 < options["vendor_tools_timeout"] <= MAX_TOOL_TIMEOUT:
+        module.fail_json(
+            msg=f"vendor_tools_timeout must be above 0 and at most {MAX_TOOL_TIMEOUT} seconds. "
+            "To run no tool, set vendor_tools to false."
+        )
+    places = options["sysfs"], options["procfs"], options["pod_resources_socket"]
+    tool_timeout = options["vendor_tools_timeout"] if options["vendor_tools"] else None
+    facts, warnings = in_own_process(lambda: gather(*places, tool_timeout=tool_timeout))
     for warning in warnings:
         module.warn(warning)
     module.exit_json(changed=False, ansible_facts={"gpu": facts})

@@ -10,6 +10,7 @@ version_added: 0.1.0
 description:
   - Binds the chosen GPUs, and their cards' other functions in the same IOMMU group, to vfio-pci, and saves that
     as driverctl overrides. It also undoes it.
+  - Where the running kernel has a variant of vfio-pci for a card, such as Grace Hopper's, that is taken instead.
   - Before it changes anything, it refuses a GPU that is in use, has VFs or vGPUs, is the boot display, has no IOMMU
     group, or shares its group with anything but its own functions and bridges. One refusal stops all of a host's GPUs.
   - It never reboots, and never edits the kernel's command line.
@@ -99,8 +100,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.gpuhold_host.blocked_reads import without_blocking
 from ..module_utils.gpuhold_host.pci import Bus, SysfsError, scan
-from ..module_utils.gpuhold_host.sysfs import link_name
+from ..module_utils.gpuhold_host.sysfs import bus_in, link_name
 from ..module_utils.gpuhold_host.vfio_apply import BindError, Rebinder, run_driverctl
 from ..module_utils.gpuhold_host.vfio_plan import Plan, Planner, Step
 from ..module_utils.gpuhold_host.vfio_users import Users
@@ -131,13 +133,17 @@ def report(bus: Bus, plan: Plan, applied: bool) -> dict[str, Any]:
     }
 
 
-def run(module: Any) -> dict[str, Any]:
-    options = module.params
-    present = options["state"] == "present"
+def make_plan(options: dict[str, Any]) -> tuple[Bus, Plan]:
     bus = scan(options["sysfs"])
     users = Users(bus, options["procfs"], options["pod_resources_socket"], options["ask_kubelet"])
     planner = Planner(bus, options["procfs"], users)
-    plan = planner.bind(options["gpus"]) if present else planner.release(options["gpus"])
+    return bus, planner.bind(options["gpus"]) if options["state"] == "present" else planner.release(options["gpus"])
+
+
+def run(module: Any) -> dict[str, Any]:
+    options = module.params
+    present = options["state"] == "present"
+    bus, plan = without_blocking(partial(make_plan, options), bus_in)
 
     driverctl = module.get_bin_path("driverctl")
     # Without it, the saved overrides of a finished host would not be applied at boot.

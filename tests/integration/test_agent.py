@@ -8,6 +8,7 @@ from lab import objects
 from lab.agent import Agent, node_identity
 from lab.api import ApiError
 from lab.binder import Binder
+from lab.damage import blocking
 from lab.hosts import L40S, bare_host, l40s_host
 from lab.waiting import eventually
 
@@ -82,6 +83,17 @@ def test_it_follows_its_host_writes_only_changes_and_ends_cleanly(agent, host, a
     wait_for_syncs(host, 2)
     assert len(control_plane.writes(user)) == writes
     assert agent.terminate() == 0
+
+
+def test_a_card_whose_file_blocks_hides_no_other_loss(agent, host, api):
+    def missing(status):
+        return [each for entry in status.get("degraded", ()) for each in entry["missing"]]
+
+    with blocking(host.sysfs.path(host.cards[0]) / "config"):
+        wait_for_status(api, host, lambda status: missing(status) == ["40"])
+        host.sysfs.stop_answering(host.cards[1])
+        wait_for_status(api, host, lambda status: missing(status) == ["40", "41"])
+        assert agent.terminate() == 0
 
 
 def test_it_is_ready_only_after_a_good_sync_and_a_failed_one_erases_nothing(host, api, control_plane):

@@ -9,6 +9,7 @@ import pytest
 
 from lab.ansible import Ansible
 from lab.binaries import conda_prefix
+from lab.damage import blocking
 from lab.errors import LabError
 from lab.hosts import L40S, bare_host, captured_host, l40s_host, t4_host
 
@@ -106,6 +107,11 @@ def test_debians_own_grpcio_gives_the_documented_facts_also_in_check_mode(runner
             "uuid": None,
             "driver_version": None,
             "product_name": None,
+            "memory_mib": None,
+            "serial": None,
+            "firmware_version": None,
+            "partition_mode": None,
+            "link": dict.fromkeys(["current_speed", "max_speed", "current_width", "max_width"]),
             "used_by": [{"namespace": "tenant-a", "pod": "trainer"}],
             "passthrough": {"ready": True, "blockers": []},
         }
@@ -128,6 +134,23 @@ def test_fact_gathering_survives_no_gpus_no_kubelet_and_a_damaged_entry(runner, 
         },
     ]
     assert "Skipped PCI device '0000:03:00.0'" in runner.tasks(tasks, hosts=host.name).output
+
+
+def test_neither_a_blocked_file_nor_a_hanging_tool_stops_python_3_9(runner, tmp_path, bare_python):
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\nexec sleep 600\n")
+    tool.chmod(0o755)
+    runner.env["PATH"] = f"{tmp_path}{os.pathsep}{runner.env['PATH']}"
+    with t4_host("gpu-1", tmp_path) as host, blocking(host.sysfs.path(host.cards[0]) / "config"):
+        runner.hosts[host.name] = host.variables | {"ansible_python_interpreter": bare_python}
+        run = runner.module("gpuhold.k8s.gpu_facts", options(host) | {"vendor_tools_timeout": 0.2}, host=host.name)
+    cards = run.result["ansible_facts"]["gpu"]["devices"]
+    assert [(card["model"], card["responding"], card["serial"]) for card in cards] == [
+        ("T4", False, None),
+        ("T4", True, None),
+    ]
+    assert "0000:41:00.0 does not answer" in run.output
+    assert "nvidia-smi failed: no answer within 0.2 s" in run.output
 
 
 def test_python_3_9_reads_a_card_beside_the_usual_facts_and_plans_its_binding(runner, tmp_path, bare_python):

@@ -1,8 +1,25 @@
-"""Random damage to a simulated host's sysfs and procfs."""
+"""Damage to a simulated host's sysfs and procfs."""
 
+import os
 import shutil
+from contextlib import contextmanager
 
 JUNK = [b"", b"\n", b"-1\n", b"\xff\xff\xff", b"9" * 5000, b"0x10de\r\n", b": :\n:", "٣".encode()]
+
+
+@contextmanager
+def blocking(path):
+    """Reads of this file do not return until the block ends, when it has its content again."""
+    content = path.read_bytes()
+    path.unlink()
+    os.mkfifo(path)
+    try:
+        yield
+    finally:
+        writer = os.open(path, os.O_RDWR)
+        path.unlink()
+        path.write_bytes(content)
+        os.close(writer)
 
 
 def damage(sysfs, chance):

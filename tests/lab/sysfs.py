@@ -29,6 +29,10 @@ class Sysfs:
         self.proc = self.sys.with_name("proc")
         (self.sys / "bus/pci/devices").mkdir(parents=True, exist_ok=True)
         self.proc.mkdir(exist_ok=True)
+        # Or the list of the machine that runs the tests would name the cards.
+        self.pci_ids = self.sys.with_name("usr") / "share/misc/pci.ids"
+        self.pci_ids.parent.mkdir(parents=True, exist_ok=True)
+        self.pci_ids.touch()
 
     def path(self, address):
         return (self.sys / "bus/pci/devices" / address).resolve()
@@ -93,14 +97,15 @@ class Sysfs:
         self._join_group(folder, group)
         return mdev
 
-    def load_nvidia_driver(self, address, product, version="570.86.15"):
+    def load_nvidia_driver(self, address, product, version="570.86.15", minor=None):
         """Put a card on the nvidia driver and return its GPU-... UUID."""
         gpu = f"GPU-{self._uuid(address)}"
         self.bind(address, "nvidia")
         _write(self.sys / "module/nvidia/version", version)
         _write(
             self.proc / "driver/nvidia/gpus" / address / "information",
-            f"Model: \t\t {product}\nGPU UUID: \t {gpu}\nBus Location: \t {address}",
+            f"Model: \t\t {product}\nGPU UUID: \t {gpu}\nVideo BIOS: \t 96.00.74.00.01\n"
+            f"Bus Location: \t {address}" + ("" if minor is None else f"\nDevice Minor: \t {minor}"),
         )
         return gpu
 
@@ -113,6 +118,30 @@ class Sysfs:
         folder = self.path(address) / "drm" / f"card{number}"
         _link(folder / "device", self.path(address))
         _link(self.sys / "class/drm" / folder.name, folder)
+
+    def divide_amd_card(self, address, index, mode="CPX", parts=8):
+        """Partition the host's `index`th card, and return the IDs that AMD's plugin gives the partitions."""
+        self.write(address, "current_compute_partition", mode)
+        self.write(address, "current_memory_partition", "NPS1")
+        domain, bus, _ = address.split(":")
+        # The driver makes seven platform devices for each card, whatever its mode.
+        names = [address, *(f"amdgpu_xcp_{7 * index + number}" for number in range(7))]
+        for part, name in enumerate(names):
+            minor = 128 + 8 * index + part
+            folder = self.sys / "devices/platform" / name if part else self.path(address)
+            (folder / f"drm/renderD{minor}").mkdir(parents=True, exist_ok=True)
+            node = self.sys / f"class/kfd/kfd/topology/nodes/{2 + 8 * index + part}/properties"
+            node.unlink(missing_ok=True)
+            if part < parts:
+                location = (int(bus, 16) << 8) + part
+                _write(node, f"location_id {location}\ndomain {int(domain, 16)}\ndrm_render_minor {minor}")
+        return names[:parts]
+
+    def install_kernel(self, *aliases, release="6.14.0-lab"):
+        """Give the running kernel these lines of modules.alias, beside that of vfio-pci."""
+        _write(self.proc / "sys/kernel/osrelease", release)
+        lines = ["alias vfio_pci:v*d*sv*sd*bc*sc*i* vfio_pci", *aliases]
+        _write(self.sys.with_name("lib") / "modules" / release / "modules.alias", "\n".join(lines))
 
     def stop_answering(self, address):
         """The card falls off the bus, and the kernel still lists it."""

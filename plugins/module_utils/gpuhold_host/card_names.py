@@ -1,10 +1,12 @@
-"""What a card is called in an offer. Classes match any of these names, so a better reading only ever adds one."""
+"""What a card is called. Classes match any of the names in an offer, so a better reading only ever adds one."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from typing import Any
+
+from .models import HABANA, MODELS, NVIDIA, model_name
 
 Json = dict[str, Any]
 
@@ -14,6 +16,11 @@ BRANDS = {"nvidia", "tesla", "quadro", "geforce", "grid", "amd", "radeon", "inst
 # What NVIDIA's driver calls a card that is newer than itself.
 PLACEHOLDER = "graphicsdevice"
 MAX_NAME_LENGTH = 256
+MAKERS = re.compile(r"(?i)^(?:(?:nvidia|grid|amd|instinct)\s+)+")
+# The number in an NVIDIA vGPU type such as A10-6Q is its frame buffer in GiB.
+VGPU_TYPE = re.compile(r"-([1-9][0-9]*)[ABCQ][0-9]?$")
+# As A16 or GH200. Names such as PG509 are those of boards, and say nothing about the product.
+NVIDIA_FAMILY = re.compile(r"\b(?!PG)[A-Z]{1,2}[0-9]+")
 
 
 def pci_ids(card: Json) -> str:
@@ -35,9 +42,26 @@ def product_name(card: Json, cards: Sequence[Json]) -> str | None:
     return alike.pop() if len(alike) == 1 else None
 
 
+def known_model(card: Json, product: str | None) -> str | None:
+    """The table's name, which classes have always been named after, unless the driver names another product."""
+    table = MODELS[card["vendor_id"]].get(card["device_id"])
+    if product and (table is None or (card["vendor_id"] == NVIDIA and _is_other_product(product, table))):
+        return short_name(product)
+    return table
+
+
+def short_name(product: str) -> str:
+    return MAKERS.sub("", product)
+
+
+def table_name(card: Json) -> str:
+    """Unlike a name from pci.ids, it is the same on every host."""
+    return model_name(card["vendor_id"], card["device_id"])
+
+
 def inexact_names(card: Json) -> set[str]:
-    """The names that need no driver. The last is the model of a card that the table does not have."""
-    return {card["model"], pci_ids(card), f"{card['vendor_id']}-{card['device_id']}"}
+    """The names that need no driver."""
+    return {table_name(card), pci_ids(card), f"{card['vendor_id']}-{card['device_id']}"}
 
 
 def names_of(offer: Json) -> set[str]:
@@ -52,7 +76,15 @@ def may_be_same_model(product: str | None, inexact: set[str], earlier: Json) -> 
     return not product or not products or _bare(product) in map(_bare, products)
 
 
+def _is_other_product(product: str, table: str) -> bool:
+    """A vGPU, as its guest sees it, has the IDs of its card."""
+    ours, theirs = (set(NVIDIA_FAMILY.findall(name)) for name in (table, product))
+    return bool(VGPU_TYPE.search(product) or (ours and theirs and ours.isdisjoint(theirs)))
+
+
 def _product_name(card: Json) -> str | None:
+    if card["vendor_id"] == HABANA:
+        return None  # Only its tool names it, so hosts with and without the tool would disagree.
     name = (card["product_name"] or "")[:MAX_NAME_LENGTH]
     return name if name.isprintable() and _bare(name) not in ("", PLACEHOLDER) else None
 

@@ -12,8 +12,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .card_names import inexact_names, may_be_same_model, names_of, pci_ids, pci_ids_of, product_name
-from .units import Unit, read_units
+from .card_names import inexact_names, may_be_same_model, names_of, pci_ids, pci_ids_of, product_name, table_name
+from .models import NVIDIA
+from .units import COUNTED, Unit, read_units
 
 Json = dict[str, Any]
 
@@ -35,8 +36,8 @@ class Resource:
     # Units that kubelet offers although their card has left sysfs, and units that it knows of but does not offer.
     missing: int
     unhealthy: int
-    # Whether other resources have MIG instances too, which may be on any of the same cards.
-    shares_mig_cards: bool
+    # Whether other resources too have units that name no card, and so may be on any of the same cards.
+    shares_cards: bool
 
 
 def host_offers(facts: Json, names: Collection[str], stored: list[Json], capacity: Mapping[str, int]) -> list[Json]:
@@ -45,7 +46,7 @@ def host_offers(facts: Json, names: Collection[str], stored: list[Json], capacit
     cards = [each for each in facts["devices"] if not each["parent"]]
     busy = {card["pci_address"] for found in units.values() for unit in found for card in unit.cards}
     idle = [card for card in cards if card["pci_address"] not in busy]
-    with_mig = {name for name, found in units.items() if any(unit.card_key is None for unit in found)}
+    unplaced = {name for name, found in units.items() if any(unit.card_key is None for unit in found)}
     offers, settled = [], set()
     for each in facts["plugin_resources"] or ():
         name = each["name"]
@@ -53,7 +54,7 @@ def host_offers(facts: Json, names: Collection[str], stored: list[Json], capacit
             continue
         unhealthy = max(capacity.get(name, 0) - each["allocatable"], 0)
         missing = set(each["missing"]) - {gpu["id"] for gpu in each["gpus"]}
-        resource = Resource(name, units.get(name, []), len(missing), unhealthy, bool(with_mig - {name}))
+        resource = Resource(name, units.get(name, []), len(missing), unhealthy, bool(unplaced - {name}))
         if read := list(_read(resource, cards, idle, stored)):
             offers += read
             settled.add(name)
@@ -91,7 +92,7 @@ def _read(resource: Resource, cards: list[Json], idle: list[Json], stored: list[
             each
             for each in own
             if (each in same_cards or not sort.inexact)
-            and each.get("unit") == sort.kind
+            and each.get("unit") in ((None, "card") if sort.kind == COUNTED else (sort.kind,))
             and sort.memory in (None, each.get("memory", sort.memory))
         ]
         possible = {pci_ids(card) for card in units[0].cards}
@@ -99,9 +100,10 @@ def _read(resource: Resource, cards: list[Json], idle: list[Json], stored: list[
             yield from kept
             continue
         for counts in _counts(resource, sort, units, idle, earlier):
+            kind = sort.kind if sort.kind != COUNTED else "card" if counts.get("perCard") == 1 else None
             for naming in _namings(resource, sort, same_cards):
                 memory = sort.memory or _only({each.get("memory") for each in earlier})
-                offer = {"resourceName": resource.name, **naming, "unit": sort.kind, **counts, "memory": memory}
+                offer = {"resourceName": resource.name, **naming, "unit": kind, **counts, "memory": memory}
                 yield {field: value for field, value in offer.items() if value}
 
 
@@ -110,10 +112,12 @@ def _sort(unit: Unit, cards: list[Json]) -> Sort:
     if len(models) > 1:
         return Sort(unit.kind, unit.memory)
     card, product = unit.cards[0], models.pop()[1]
-    # A card that is offered by UUID has a product name. While that cannot be read, the table's name would pass for
+    # A card that NVIDIA's driver offers has a product name. While that cannot be read, the table's name would pass for
     # another model than that of its class.
-    located = unit.card_key == card["pci_address"]
-    return Sort(unit.kind, unit.memory, product, card["model"] if located else None, frozenset(inexact_names(card)))
+    awaits_name = unit.card_key != card["pci_address"] and card["vendor_id"] == NVIDIA
+    awaits_name &= "vfio" not in (card["driver"] or "")
+    table = None if awaits_name else table_name(card)
+    return Sort(unit.kind, unit.memory, product, table, frozenset(inexact_names(card)))
 
 
 def _namings(resource: Resource, sort: Sort, same_cards: list[Json]) -> Iterator[Json]:
@@ -131,7 +135,7 @@ def _counts(resource: Resource, sort: Sort, units: list[Unit], idle: list[Json],
     if sort.kind in (None, "card"):
         return [{"perCard": 1} if sort.kind else {}]
     if any(unit.card_key is None for unit in units):
-        return [_mig_count(resource, units, earlier)]
+        return [_even_count(resource, units, earlier)]
     by_card: dict[str | None, list[int]] = defaultdict(list)
     for unit in units:
         by_card[unit.card_key].append(unit.at_least)
@@ -147,15 +151,15 @@ def _counts(resource: Resource, sort: Sort, units: list[Unit], idle: list[Json],
     return [{"perCard": count} for count in ({most} if sort.kind == "vgpu" else counts)]
 
 
-def _mig_count(resource: Resource, units: list[Unit], earlier: list[Json]) -> Json:
-    """The instances name no card, so they are taken to be spread evenly, as one name for all of them requires."""
+def _even_count(resource: Resource, units: list[Unit], earlier: list[Json]) -> Json:
+    """These units name no card, so they are taken to be spread evenly, as one name for all of them requires."""
     total, cards = len(units) + resource.unhealthy, units[0].cards
     sizes = [size for size in (len(cards), sum(card["responding"] for card in cards)) if size]
     kept = [{"perCard": each["perCard"], "cards": each["cards"]} for each in earlier if "cards" in each]
     for counts in kept:
         if any(total == counts["perCard"] * size for size in (counts["cards"], *sizes)):
             return counts
-    if resource.shares_mig_cards:
+    if resource.shares_cards:
         return {}
     even = [{"perCard": total // size, "cards": size} for size in sizes if total % size == 0]
     # A plugin that restarts leaves out a card that has failed.

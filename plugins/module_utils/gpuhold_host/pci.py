@@ -6,8 +6,19 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from .models import GPU_VENDORS_BY_BASE_CLASS, is_gpu
-from .sysfs import PCI_ADDRESS, address_order, link_name, list_names, number, read_bytes, read_table, read_text
+from .blocked_reads import skipped_paths
+from .models import BMC_GRAPHICS, GPU_VENDORS_BY_BASE_CLASS, is_gpu
+from .sysfs import (
+    PCI_ADDRESS,
+    address_in,
+    address_order,
+    link_name,
+    list_names,
+    number,
+    read_bytes,
+    read_table,
+    read_text,
+)
 
 HEX_ID = re.compile(r"0x[0-9a-f]{4}")
 HEX_CLASS = re.compile(r"0x[0-9a-f]{6}")
@@ -62,6 +73,8 @@ class Bus:
     sysfs: str
     addresses: frozenset[str] = frozenset()
     gpus: dict[str, Gpu] = field(default_factory=dict)
+    # The functions with an entry whose read does not return.
+    blocked: frozenset[str] = frozenset()
     mdev_parents: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _groups: dict[int, list[str]] = field(default_factory=dict)
@@ -97,7 +110,11 @@ def scan(sysfs: str) -> Bus:
         raise SysfsError(
             f"cannot list {error.filename}: {error.strerror}; give the path where all of the host's /sys is mounted"
         ) from error
-    bus = Bus(sysfs, frozenset(names))
+    bus = Bus(sysfs, frozenset(names), blocked=frozenset(filter(None, map(address_in, skipped_paths()))))
+    bus.warnings += [
+        f"{address_in(path) or 'A driver'} does not answer: reading {path} blocks. See dmesg."
+        for path in sorted(skipped_paths())
+    ]
     for address in sorted(names, key=address_order):
         path = bus.path(address)
         try:
@@ -114,9 +131,14 @@ def scan(sysfs: str) -> Bus:
             continue
         if isinstance(function, Gpu):
             bus.gpus[address] = function
+    for address in bus.blocked & bus.gpus.keys():
+        gpu = bus.gpus[address]
+        bus.gpus.get(gpu.parent or address, gpu).responding = False
     for gpu in bus.gpus.values():
         if gpu.parent in bus.gpus:
             gpu.responding = bus.gpus[gpu.parent].responding
+        elif gpu.parent in bus.blocked:
+            gpu.responding = False
     _name_vgpu_types(bus)
     _read_mdevs(bus)
     return bus
@@ -131,7 +153,8 @@ def _read_class(path: str, address: str) -> str:
 def _read_function(path: str, address: str, pci_class: str) -> Function:
     vendor_id = _read_hex(path, "vendor", HEX_ID)
     driver = link_name(f"{path}/driver")
-    if not is_gpu(vendor_id, pci_class):
+    device_id = _read_hex(path, "device", HEX_ID) if is_gpu(vendor_id, pci_class) else None
+    if device_id is None or (vendor_id, device_id) in BMC_GRAPHICS:
         return Function(address, vendor_id, pci_class, driver)
     parent = link_name(f"{path}/physfn")
     return Gpu(
@@ -139,7 +162,7 @@ def _read_function(path: str, address: str, pci_class: str) -> Function:
         vendor_id,
         pci_class,
         driver,
-        device_id=_read_hex(path, "device", HEX_ID),
+        device_id=device_id,
         parent=parent,
         vfs=0 if parent else number(read_text(f"{path}/sriov_numvfs")) or 0,
         numa_node=number(read_text(f"{path}/numa_node")),
@@ -157,9 +180,13 @@ def _read_hex(path: str, name: str, pattern: re.Pattern[str]) -> str:
     return text[2:]
 
 
+def is_asleep(path: str) -> bool:
+    return read_text(f"{path}/power/runtime_status") == "suspended"
+
+
 def _responds(path: str) -> bool:
     # A sleeping card reads as all ones too, and reading it could wake it.
-    return read_text(f"{path}/power/runtime_status") == "suspended" or read_bytes(f"{path}/config", 2) != b"\xff\xff"
+    return is_asleep(path) or read_bytes(f"{path}/config", 2) != b"\xff\xff"
 
 
 def _name_vgpu_types(bus: Bus) -> None:

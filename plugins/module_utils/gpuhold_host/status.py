@@ -9,6 +9,7 @@ from .affected_pods import with_affected_pods
 from .kubelet import Pod
 from .losses import unconfirmed_losses
 from .offers import host_offers
+from .unplaced_losses import Earlier, with_unplaced_losses
 from .usage import FunctionUsage, work_out_usage
 
 # The binder owns the other fields.
@@ -46,15 +47,21 @@ def host_status(
 
     usage = work_out_usage(facts["plugin_resources"] or [], live_pods, stored["resourceNames"] or ())
     devices = [_device(each, usage.functions.get(each["pci_address"]), reachable) for each in facts["devices"]]
-    degraded = [
-        {"resourceName": each["resource_name"], "usable": each["usable"], "missing": each["missing"]}
-        for each in usage.degraded
-    ]
-    degraded = with_affected_pods(degraded + unconfirmed_losses(facts, stored), facts, usage, live_pods)
+    unconfirmed = unconfirmed_losses(facts, stored)
     # A kubelet that offers no GPU at all may be restarting, which is no reason to forget what it offered.
     current = usage.resource_names or stored["resourceNames"] or ()
-    names = sorted({*current, *(each["resourceName"] for each in degraded)})
+    names = sorted({*current, *(each["resourceName"] for each in unconfirmed)})
     offers = host_offers(facts, names, stored["offers"] or [], capacity or {})
+    earlier = Earlier(stored["devices"] or (), stored["degraded"] or (), offers, capacity or {})
+    degraded = [
+        {"resourceName": each["resource_name"], "usable": each["usable"], "missing": each["missing"]}
+        for each in with_unplaced_losses(usage.degraded, facts, usage.resource_names, earlier)
+    ]
+    missing = {name for each in degraded for name in each["missing"]}
+    for device in devices:
+        if device["pciAddress"] in missing:
+            device["healthy"] = False
+    degraded = with_affected_pods(degraded + unconfirmed, facts, usage, live_pods)
     return {name: value or None for name, value in zip(HOST_FIELDS, (devices, names, offers, degraded))}
 
 

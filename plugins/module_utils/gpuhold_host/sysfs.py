@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
+
+from .blocked_reads import AbandonedError, current
 
 # Intel VMD puts devices in domains of five digits.
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
@@ -12,6 +15,20 @@ MAX_ENTRY_BYTES = 65536
 
 
 def read_bytes(path: str, limit: int = MAX_ENTRY_BYTES) -> bytes:
+    reader = current.reader
+    if reader is None:
+        return _read_bytes(path, limit)
+    if path in reader.skipped:
+        return b""
+    reader.reading = [path]
+    content = _read_bytes(path, limit)
+    reader.reading = None
+    if reader.abandoned:
+        raise AbandonedError
+    return content
+
+
+def _read_bytes(path: str, limit: int) -> bytes:
     # A scan reads thousands of entries, and open() takes several times as long as these calls.
     try:
         descriptor = os.open(path, os.O_RDONLY)
@@ -45,6 +62,23 @@ def list_names(path: str) -> list[str]:
         return sorted(os.listdir(path))
     except OSError:
         return []
+
+
+def host_file(sysfs: str, places: Iterable[str]) -> str | None:
+    """The first of these files under the root that sysfs is mounted in, or else under this process's own."""
+    roots = (os.path.dirname(os.path.abspath(sysfs)), "/")
+    return next(filter(os.path.isfile, (os.path.join(root, place) for root in roots for place in places)), None)
+
+
+def address_in(path: str) -> str | None:
+    """The PCI function that an entry belongs to."""
+    return next(filter(PCI_ADDRESS.fullmatch, reversed(path.split("/"))), None)
+
+
+def bus_in(path: str) -> str | None:
+    """The same for all entries of a card and of its VFs."""
+    address = address_in(path)
+    return address and address.rpartition(":")[0]
 
 
 def number(text: str | None) -> int | None:

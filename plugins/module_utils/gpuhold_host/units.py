@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .device_ids import DRM_ID, NVIDIA_ID
+from .amd_partitions import is_divided
+from .card_names import VGPU_TYPE
+from .id_forms import DeviceId, Key, read_id, vendor_of
 from .models import NVIDIA
 
 Facts = dict[str, Any]
 
-# The number in an NVIDIA vGPU type such as A10-6Q is its frame buffer in GiB.
-VGPU_TYPE = re.compile(r"-([1-9][0-9]*)[ABCQ][0-9]?$")
-REPLICA = re.compile(r"(?:::|-)([0-9]{1,9})$")
+# The kind of all units of a resource whose IDs have no known form. Only their number can tell what they are.
+COUNTED = "counted"
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Unit:
     kind: str | None
     # The card that it is on; if its ID does not tell, every card that it may be on.
     cards: list[Facts]
-    # The same for all units of one card. None for a MIG instance, whose ID names no card.
+    # The same for all units of one card. None where the ID names no card, as that of a MIG instance.
     card_key: str | None
     # How many units its card is known to give at least.
     at_least: int = 1
@@ -40,28 +40,39 @@ def read_units(facts: Facts) -> dict[str, list[Unit]]:
     resources_on = Counter(
         address for gpus in offered.values() for address in {each for gpu in gpus for each in gpu["pci_addresses"]}
     )
-    spare = [
-        each
-        for address, each in functions.items()
-        if (each["vendor_id"], each["function"], each["profile"]) == (NVIDIA, "whole", None)
-        and "vfio" not in (each["driver"] or "")
-        and address not in resources_on
-    ]
+    spare = spare_cards(facts)
 
     def units(resource: Facts) -> Iterator[Unit]:
-        gpus = offered[resource["name"]]
-        # IDs of an unknown form may be further parts of the same cards, as AMD's partitions are.
+        # Facts that an earlier release cached have no `unknown`.
+        unknown = set(resource.get("unknown", ()))
+        gpus = [gpu for gpu in offered[resource["name"]] if gpu["pci_addresses"] or gpu["id"] not in unknown]
+        if not gpus:
+            cards = possible_cards(spare, resource["name"], "")
+            yield from (Unit(COUNTED, cards, None) for _ in offered[resource["name"]])
+        # IDs of an unknown form may be further parts of the same cards.
         all_known = len({gpu["id"] for gpu in gpus}.union(resource["missing"])) == resource["allocatable"]
-        for gpu in gpus:
-            device_id = gpu["id"].lower()
+        ids = [read_id(gpu["id"]) for gpu in gpus]
+        shared = {each.key for each in ids if each and each.replica}
+        divided = {
+            address
+            for gpu, each in zip(gpus, ids)
+            if each and each.form.unit == "partition"
+            for address in gpu["pci_addresses"]
+        }
+        for gpu, read in zip(gpus, ids):
+            kind, at_least = _kind(read, shared), (read.replica or 0) + 1 if read else 1
             if gpu["pci_addresses"]:
                 function = functions[gpu["pci_addresses"][0]]
-                card = functions.get(function["parent"], function)
-                unit = _unit_on(card, function, device_id)
+                if kind == "card" and (
+                    function["pci_address"] in divided or is_divided(function.get("partition_mode"))
+                ):
+                    kind = "partition"
+                unit = _unit_on(functions.get(function["parent"], function), function, kind, at_least)
                 if resources_on[function["pci_address"]] > 1:
                     unit.memory = None  # The function names only one of its vGPU types.
             else:
-                unit = _unit_among(spare, device_id)
+                key = read.key if read and read.form.key is not Key.NOTHING else None
+                unit = Unit(kind, possible_cards(spare, resource["name"], gpu["id"]), key, at_least)
             if not all_known:
                 unit.kind = None
             yield unit
@@ -69,33 +80,42 @@ def read_units(facts: Facts) -> dict[str, list[Unit]]:
     return {each["name"]: list(units(each)) for each in resources if offered[each["name"]]}
 
 
-def _unit_on(card: Facts, function: Facts, device_id: str) -> Unit:
+def spare_cards(facts: Facts) -> list[Facts]:
+    """The plain cards that no offered ID names."""
+    gpus = (gpu for each in facts["plugin_resources"] or () for gpu in each["gpus"] if gpu["allocatable"])
+    named = {address for gpu in gpus for address in gpu["pci_addresses"]}
+    return [
+        each
+        for each in facts["devices"]
+        if (each["function"], each["profile"]) == ("whole", None) and each["pci_address"] not in named
+    ]
+
+
+def possible_cards(spare: list[Facts], resource_name: str, device_id: str) -> list[Facts]:
+    """For a MIG instance, a card that the driver does not list just now, or an ID of an unknown form."""
+    vendor_id, read = vendor_of(resource_name, device_id), read_id(device_id)
+    cards = [each for each in spare if each["vendor_id"] == vendor_id]
+    on_host = [each for each in cards if "vfio" not in (each["driver"] or "")]
+    if read is None or read.form.vendor_id != NVIDIA:
+        return on_host or cards
+    if read.form.key is Key.NOTHING:
+        return [each for each in on_host if each["driver"] in ("nvidia", None)]
+    return [each for each in on_host if not each["uuid"]]
+
+
+def _unit_on(card: Facts, function: Facts, kind: str, at_least: int) -> Unit:
     key, is_nvidia = card["pci_address"], card["vendor_id"] == NVIDIA
     if function["profile"] or (function["parent"] and is_nvidia):
         size = VGPU_TYPE.search(function["profile"] or "") if is_nvidia else None
         return Unit("vgpu", [card], key, memory=f"{size[1]}Gi" if size else None)
-    replicas = _replicas(device_id)
-    if function["parent"] and replicas == 1:
+    if function["parent"] and kind != "slice":
         return Unit("partition", [card], key, at_least=card["vfs"] or 1)
-    return Unit(_kind(device_id), [card], key, replicas)
+    # Replicas are numbered from 0, so one with a high number vouches for those that are unhealthy.
+    return Unit(kind, [card], key, at_least)
 
 
-def _unit_among(spare: list[Facts], device_id: str) -> Unit:
-    """A MIG instance, or a card whose UUID the driver does not list just now."""
-    if device_id.startswith("mig-"):
-        return Unit(_kind(device_id), [each for each in spare if each["driver"] in ("nvidia", None)], None)
-    cards = [each for each in spare if not each["uuid"]]
-    return Unit(_kind(device_id), cards, device_id.partition("::")[0], _replicas(device_id))
-
-
-def _kind(device_id: str) -> str:
-    if "::" in device_id or _replicas(device_id) > 1:
-        return "slice"
-    return "mig" if device_id.startswith("mig-") else "card"
-
-
-def _replicas(device_id: str) -> int:
-    """Replicas are numbered from 0, so one with a high number vouches for those that are unhealthy."""
-    numbered = DRM_ID.fullmatch(device_id) or ("::" in device_id and NVIDIA_ID.fullmatch(device_id))
-    replica = REPLICA.search(device_id) if numbered else None
-    return int(replica[1]) + 1 if replica else 1
+def _kind(read: DeviceId | None, shared: set[str]) -> str:
+    if read is None:
+        return "card"  # It goes by its IOMMU group or its serial number.
+    is_slice = read.key in shared if read.form.always_numbered else read.replica is not None
+    return "slice" if is_slice else read.form.unit

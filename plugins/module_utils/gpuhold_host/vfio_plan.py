@@ -9,8 +9,8 @@ from .pci import Bus, Function, Gpu
 from .sysfs import link_name, read_table, read_text
 from .vfio_selection import Selection, select, summary
 from .vfio_users import Users
+from .vfio_variants import VFIO_PCI, Variants
 
-VFIO_PCI = "vfio-pci"
 OVERRIDES = "/etc/driverctl.d"
 
 
@@ -60,6 +60,7 @@ def read_binding(bus: Bus, address: str, overrides: str) -> Binding:
 class Planner:
     def __init__(self, bus: Bus, procfs: str, users: Users, overrides: str = OVERRIDES) -> None:
         self._bus, self._procfs, self._users, self._overrides = bus, procfs, users, overrides
+        self._variants = Variants(bus, procfs)
 
     def bind(self, entries: Iterable[str]) -> Plan:
         selection, plan = self._begin(entries)
@@ -68,8 +69,14 @@ class Planner:
         for gpu in selection.gpus.values():
             functions = self._own_functions(gpu)
             for each in functions:
-                # A vendor's variant of vfio-pci, such as Grace Hopper's, was chosen for a reason.
-                driver = each.driver if each.on_vfio else VFIO_PCI
+                best = self._variants.driver_for(each)
+                # One that is on a vfio driver keeps it, since a VM may be running.
+                driver = each.driver if each.on_vfio else best
+                if driver == VFIO_PCI != best:
+                    plan.warnings.append(
+                        f"{each.address} stays on {VFIO_PCI}, although the kernel has {best} for it. "
+                        "To switch, run this with the state absent, then present."
+                    )
                 plan.steps[each.address] = Step(each.address, self._binding(each.address), driver, not each.on_vfio)
             if moving := [each for each in functions if not each.on_vfio]:
                 plan.refusals += self._obstacles(gpu, functions)
@@ -130,7 +137,7 @@ class Planner:
         if gpu.iommu_group is None:
             yield f"The IOMMU is off. {self._iommu_fix()} Then reboot, and run this again."
         if not gpu.responding:
-            yield f"{gpu.address} has fallen off the bus. Power-cycle the host first."
+            yield f"{gpu.address} has fallen off the bus, or does not answer. Power-cycle the host first."
         if gpu.vfs:
             yield f"{gpu.address} has {gpu.vfs} VFs enabled. Disable them first, with sriov_numvfs or sriov-manage."
         if gpu.address in bus.mdev_parents.values() or gpu.vgpu_type:

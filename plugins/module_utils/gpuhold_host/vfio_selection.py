@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .models import MODELS, VENDORS, model_name
+from .card_names import short_name
+from .models import MODELS, NAMESAKES, VENDORS, model_name
 from .pci import Bus, Gpu
+from .pci_ids import listed_names
 
 # lspci leaves the domain out, and nvidia-smi pads it to eight digits.
 ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
@@ -35,7 +37,7 @@ def select(bus: Bus, entries: Iterable[str]) -> Selection:
                 selection.gpus[address] = bus.gpus[address]
             else:
                 selection.other_addresses.append(address)
-        elif ids := _ids_of(entry):
+        elif ids := _ids_of(entry, bus):
             cards = [gpu for gpu in bus.gpus.values() if not gpu.parent and (gpu.vendor_id, gpu.device_id) in ids]
             selection.gpus.update((card.address, card) for card in cards)
             if not cards:
@@ -52,15 +54,18 @@ def summary(bus: Bus) -> str:
     return f"This host has {', '.join(cards)}." if cards else "This host has no GPUs."
 
 
-def _ids_of(model: str) -> set[tuple[str, str]]:
+def _ids_of(model: str, bus: Bus) -> set[tuple[str, str]]:
+    """Never by the driver's name for a card, which is gone once the card is bound."""
     if match := IDS.fullmatch(model.lower()):
         return {(match[1], match[2])}
-    return {
-        (vendor_id, device_id)
-        for vendor_id, names in MODELS.items()
-        for device_id, name in names.items()
-        if _plain(model) in (_plain(name), _plain(VENDORS[vendor_id] + name))
-    }
+    table = [((vendor_id, each), name) for vendor_id, names in MODELS.items() for each, name in names.items()]
+    table += [(ids, name) for name, ids in NAMESAKES.items()]
+    return _called(model, table) or _called(model, listed_names(bus.sysfs).items())
+
+
+def _called(model: str, names: Iterable[tuple[tuple[str, str], str]]) -> set[tuple[str, str]]:
+    wanted = _plain(model)
+    return {ids for ids, name in names if wanted in map(_plain, (name, short_name(name), VENDORS[ids[0]] + name))}
 
 
 def _plain(name: str) -> str:

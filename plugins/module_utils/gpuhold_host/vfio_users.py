@@ -9,8 +9,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from .amd_partitions import partition_cards, partition_nodes
+from .id_forms import Key, read_id, vendor_of
 from .inventory import gather
 from .kubelet import KNOWN_SOCKETS
+from .models import NVIDIA
 from .pci import Bus, Function, Gpu
 from .sysfs import link_name, list_names, read_table, read_text
 
@@ -62,16 +65,33 @@ class Users:
             f"pod {user['namespace']}/{user['pod']}"
             for resource in resources
             for device in resource["gpus"]
-            # A MIG instance's ID does not tell its card, so it may be on any that the nvidia driver has.
-            if gpu.address in device["pci_addresses"] or (not device["pci_addresses"] and gpu.driver == "nvidia")
+            if self._may_be_on(gpu, device, resource)
             for user in device["used_by"]
         }
+
+    def _may_be_on(self, gpu: Gpu, device: dict[str, Any], resource: dict[str, Any]) -> bool:
+        read = read_id(device["id"])
+        if read and read.form.key is Key.AMD_PARTITION and not self._partition_cards:
+            return gpu.driver == "amdgpu"  # Its card was only inferred, which is not enough to unbind another.
+        if device["pci_addresses"]:
+            return gpu.address in device["pci_addresses"]
+        # A MIG instance's ID does not tell its card, and nor does one of an unknown form.
+        if read and read.form.vendor_id == NVIDIA:
+            return gpu.driver == "nvidia"
+        return vendor_of(resource["name"], device["id"]) in (None, gpu.vendor_id)
+
+    @cached_property
+    def _partition_cards(self) -> dict[str, str]:
+        return partition_cards(self._bus.sysfs)
 
     def _nodes(self, function: Function) -> Iterator[str]:
         path = self._bus.path(function.address)
         for pattern, folder in NODE_FOLDERS.items():
             for entry in glob.glob(f"{glob.escape(path)}/{pattern}/*"):
                 yield f"{folder}/{os.path.basename(entry)}"
+        for name, nodes in partition_nodes(self._bus.sysfs).items():
+            if self._partition_cards.get(name) == function.address:
+                yield from (f"/dev/dri/{node}" for node in nodes)
         if function.on_vfio:
             yield f"/dev/vfio/{link_name(f'{path}/iommu_group')}"
         if minor := read_table(f"{self._procfs}/driver/nvidia/gpus/{function.address}/information").get("Device Minor"):

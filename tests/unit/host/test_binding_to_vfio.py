@@ -229,3 +229,50 @@ def test_a_card_that_vfio_took_by_its_ids_is_left_with_a_warning(server, sysfs):
     plan = server.plan(OTHER, undo=True)
     assert plan.changes == []
     assert "/etc/modprobe.d" in plan.warnings[0]
+
+
+GRACE_ALIAS = "alias vfio_pci:v000010DEd00002342sv*sd*bc*sc*i* nvgrace_gpu_vfio_pci"
+
+
+def test_a_card_gets_the_kernels_variant_driver_if_it_has_one(server):
+    server.sysfs.add(OTHER, "10de:2342", driver="nouveau", group=9)
+    server.sysfs.install_kernel(GRACE_ALIAS, "alias pci:v000010DEd*sv*sd*bc03sc*i* nouveau")
+    server.apply("GH200", "L40S")
+    assert server.drivers == server.saved == {CARD: "vfio-pci", SOUND: "vfio-pci", OTHER: "nvgrace_gpu_vfio_pci"}
+    assert server.plan("GH200").changes == []
+    server.apply("GH200", undo=True)
+    assert server.drivers[OTHER] == "nouveau"
+
+
+def test_a_card_that_is_on_plain_vfio_pci_is_not_torn_from_its_vm(server):
+    server.sysfs.add(OTHER, "10de:2342", driver="vfio-pci", group=9)
+    server.sysfs.install_kernel(GRACE_ALIAS)
+    plan = server.plan("GH200")
+    assert not plan.steps[OTHER].rebind
+    assert "the kernel has nvgrace_gpu_vfio_pci for it" in plan.warnings[0]
+
+
+@pytest.mark.parametrize(("ids", "entry"), [("10de:25b6", "A16"), ("10de:1b38", "tesla p40")])
+def test_a_card_can_be_chosen_by_a_name_that_the_table_lacks(server, ids, entry):
+    server.sysfs.pci_ids.write_text("10de  NVIDIA\n\t1b38  GP102GL [Tesla P40]\n")
+    server.sysfs.add(OTHER, ids, driver="nouveau", group=9)
+    assert list(server.plan(entry).steps) == [OTHER]
+
+
+def test_a_card_with_a_partition_in_use_is_refused(server, kubelet):
+    cards = [server.sysfs.add(f"0000:{bus}:00.0", "1002:74a1", driver="amdgpu", group=bus) for bus in (50, 51)]
+    ids = [each for index, card in enumerate(cards) for each in server.sysfs.divide_amd_card(card, index)]
+    kubelet.offer("amd.com/gpu", ids)
+    kubelet.assign("a", "train", "amd.com/gpu", ids[-1:])
+    assert "in use by pod a/train" in server.refusal(cards[1])
+    assert server.plan(cards[0]).refusals == []
+    server.open("/dev/dri/renderD130")
+    assert "in use by process 4242" in server.refusal(cards[0])
+
+
+def test_a_pod_on_an_unknown_id_counts_for_every_card_of_that_vendor(server, kubelet):
+    gaudi = server.sysfs.add("0000:50:00.0", "1da3:1020", "120000", driver="habanalabs", group=50)
+    kubelet.offer("habana.ai/gaudi", ["AM249"])
+    kubelet.assign("a", "train", "habana.ai/gaudi", ["AM249"])
+    assert "in use by pod a/train" in server.refusal(gaudi)
+    assert server.plan(OTHER).refusals == []

@@ -32,6 +32,8 @@ def test_each_vendors_gpus_are_found(sysfs, facts_of, ids, pci_class, vendor, mo
         ("102b:0536", VGA),
         ("1a03:2000", VGA),
         ("1af4:1050", VGA),
+        ("1002:515e", VGA),
+        ("1002:4752", VGA),
         ("10de:22a3", NVSWITCH),
         ("10de:22b1", BRIDGE),
         ("8086:7d1d", ACCELERATOR),

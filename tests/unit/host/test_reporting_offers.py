@@ -143,13 +143,13 @@ def test_a_resource_keeps_its_offer_while_only_its_own_plugin_restarts(fit, sync
 def test_a_better_reading_keeps_the_earlier_names(sysfs, fit, sync, monkeypatch):
     earlier = set()
     for product in ("Unknown", "NVIDIA Graphics Device", "B300-SXM6", "NVIDIA B300 SXM6"):
-        (offer,) = sync(fit(("10de:3182", product)))
+        (offer,) = sync(fit(("10de:3fff", product)))
         earlier.add(offer["model"])
         assert earlier <= {offer["model"], *offer["aliases"]}
-    monkeypatch.setitem(models.MODELS["10de"], "3182", "B300")
-    (offer,) = sync({"a.io/renamed": fit(("10de:3182", "NVIDIA B300 SXM6"))})
-    assert earlier == {"10de-3182", "B300-SXM6", "NVIDIA B300 SXM6"}
-    assert (offer["model"], offer["aliases"]) == ("NVIDIA B300 SXM6", ["10de-3182", "10de:3182", "B300", "B300-SXM6"])
+    monkeypatch.setitem(models.MODELS["10de"], "3fff", "B300")
+    (offer,) = sync({"a.io/renamed": fit(("10de:3fff", "NVIDIA B300 SXM6"))})
+    assert earlier == {"10de-3fff", "B300-SXM6", "NVIDIA B300 SXM6"}
+    assert (offer["model"], offer["aliases"]) == ("NVIDIA B300 SXM6", ["10de-3fff", "10de:3fff", "B300", "B300-SXM6"])
 
 
 def test_what_was_never_read_is_left_out(sysfs, fit, sync):
@@ -165,7 +165,7 @@ def test_what_was_never_read_is_left_out(sysfs, fit, sync):
 def test_ids_of_an_unknown_form_may_be_parts_of_the_card(sysfs, sync):
     card = sysfs.add(CARDS[0], "1002:74a1", ACCELERATOR, driver="amdgpu")
     assert brief(sync([card])) == [("MI300X", "card", 1)]
-    assert brief(sync([card, *(f"amdgpu_xcp_{number}" for number in range(7))])) == [("MI300X", None, None)]
+    assert brief(sync([card, *(f"part_{number}" for number in range(7))])) == [("MI300X", None, None)]
 
 
 def test_virtual_functions_are_partitions(sysfs, sync):

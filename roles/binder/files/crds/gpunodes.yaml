@@ -89,7 +89,7 @@ spec:
                         anyOf: [{type: integer}, {type: string}]
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                         minimum: 0
-                      cards: {type: integer, minimum: 1, description: "For MIG instances, how many cards perCard was worked out from."}
+                      cards: {type: integer, minimum: 1, description: "For units whose IDs name no card, how many cards perCard was worked out from."}
                       aliases:
                         description: Other names of the same model, such as the one that an earlier reading gave.
                         type: array
@@ -104,7 +104,7 @@ spec:
                       resourceName: {type: string, description: The extended resource.}
                       usable: {type: integer, minimum: 0, description: How many of its devices still work.}
                       missing:
-                        description: The device IDs that do not.
+                        description: The device IDs that do not, or the addresses of the lost cards where IDs name no card.
                         type: array
                         items: {type: string}
                       usedBy:
