@@ -7,5 +7,6 @@ action_groups:
     - gpu_claim
     - gpu_cluster_info
     - gpu_node
+    - gpu_node_info
     - gpu_uninstall
     - k8s_apply

@@ -8,9 +8,10 @@ short_description: Sum up the GPUs of many hosts
 version_added: 0.1.0
 description:
   - Gives one row for each host, model and driver, with the cards' users and passthrough blockers.
+  - The form V(cards) is CSV with one row for each card instead.
   - Control characters are written as escapes, and a CSV cell that a spreadsheet would run gets a leading apostrophe.
 author: The gpuhold maintainers (!UNKNOWN)
-positional: form
+positional: form, nodes
 options:
   _input:
     description: By host name, the registered result of M(gpuhold.k8s.gpu_facts), which may be a failure.
@@ -19,8 +20,14 @@ options:
   form:
     description: The form of the report.
     type: str
-    choices: [table, json, csv]
+    choices: [table, json, csv, cards]
     default: table
+  nodes:
+    description:
+      - By host name, the registered result of M(gpuhold.k8s.gpu_node_info), which may be a failure.
+      - Only for the form V(cards). Without it, the cards' Nodes and classes are unknown.
+    type: dict
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -36,10 +43,13 @@ _value:
 import csv
 import io
 import json
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
+
+from ..plugin_utils.card_rows import CARD_COLUMNS, card_rows
 
 Row = dict[str, Any]
 EMPTY_ROW: Row = {
@@ -55,15 +65,30 @@ EMPTY_ROW: Row = {
 }
 HEADINGS = ("HOST", "MODEL", "COUNT", "DRIVER", "USERS", "PASSTHROUGH")
 FORMULA_STARTS = ("=", "+", "-", "@")
+CANNOT_BECOME = re.compile(r"(?i)\b(sudo|sudoers|su|doas|become|privilege escalation)\b")
+BECOME_FIX = "Give the password with --ask-become-pass, or set gpu_become to false and do without the cards' users."
+
+
+def failure(result: Mapping[str, Any]) -> str | None:
+    """Why the host's GPUs are unknown."""
+    facts = result.get("ansible_facts", {}).get("gpu")
+    if facts and facts["sysfs"]["readable"]:
+        return None
+    cause = " ".join((facts["sysfs"]["error"] if facts else str(result.get("msg"))).split())
+    if not facts and CANNOT_BECOME.search(f"{cause} {result.get('module_stderr')} {result.get('module_stdout')}"):
+        cause = f"{cause.rstrip('.')}. {BECOME_FIX}"
+    return f"{'unreachable' if result.get('unreachable') else 'failed'}: {cause}"
+
+
+def kubelet_error(facts: Mapping[str, Any]) -> str | None:
+    return None if facts["kubelet"]["reachable"] else f"kubelet: {' '.join(facts['kubelet']['error'].split())}"
 
 
 def host_rows(host: str, result: Mapping[str, Any]) -> list[Row]:
-    facts = result.get("ansible_facts", {}).get("gpu")
-    if not facts or not facts["sysfs"]["readable"]:
-        cause = facts["sysfs"]["error"] if facts else str(result.get("msg"))
-        state = "unreachable" if result.get("unreachable") else "failed"
-        return [EMPTY_ROW | {"host": host, "error": f"{state}: {' '.join(cause.split())}"}]
+    if error := failure(result):
+        return [EMPTY_ROW | {"host": host, "error": error}]
 
+    facts = result["ansible_facts"]["gpu"]
     users = defaultdict(set)
     alike = defaultdict(list)
     for device in facts["devices"]:
@@ -80,8 +105,21 @@ def host_rows(host: str, result: Mapping[str, Any]) -> list[Row]:
             | {"host": host, "vendor": vendor, "model": model, "count": len(cards), "driver": driver}
             | {"pci_addresses": addresses, "users": pods if facts["kubelet"]["reachable"] else None}
             | {"passthrough_blockers": [each for card in cards for each in card["passthrough"]["blockers"]]}
+            | {"error": kubelet_error(facts)}
         )
     return rows or [EMPTY_ROW | {"host": host, "count": 0, "users": []}]
+
+
+def host_card_rows(host: str, result: Mapping[str, Any], node: Mapping[str, Any]) -> Iterator[Row]:
+    """A host that could not be read gets one row that says so."""
+    empty = dict.fromkeys(CARD_COLUMNS) | {"host": host, "node": node.get("node_name")}
+    if error := failure(result):
+        yield empty | {"error": error}
+        return
+    facts = result["ansible_facts"]["gpu"]
+    cluster_error = f"cluster: {node['msg']}" if "classes" not in node and "msg" in node else None
+    for row in card_rows(facts, node.get("classes")):
+        yield empty | row | {"error": list(filter(None, [row.get("error"), kubelet_error(facts), cluster_error]))}
 
 
 def as_table(rows: list[Row]) -> str:
@@ -89,20 +127,23 @@ def as_table(rows: list[Row]) -> str:
     for row in rows:
         first = [[str(row[key]) if row[key] is not None else "-"] for key in ("host", "model", "count", "driver")]
         users = ["unknown"] if row["users"] is None else row["users"] or ["-"]
-        notes = [row["error"]] if row["error"] else _merged(row["passthrough_blockers"])
-        columns = [*first, users, notes or ["ready" if row["count"] else "-"]]
+        notes = _merged(row["passthrough_blockers"]) or (["ready"] if row["count"] else [])
+        columns = [*first, users, notes + ([row["error"]] if row["error"] else []) or ["-"]]
         lines += (tuple(map(_printable, line)) for line in zip_longest(*columns, fillvalue=""))
     widths = [max(map(len, column)) for column in zip(*lines)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def as_csv(rows: list[Row]) -> str:
+    return _csv(EMPTY_ROW, (row | {"users": "unknown"} if row["users"] is None else row for row in rows))
+
+
+def _csv(columns: Iterable[str], rows: Iterable[Row]) -> str:
     text = io.StringIO()
     # All quoted, or a spreadsheet that splits at semicolons would start a new cell inside one.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(EMPTY_ROW)
-    for row in rows:
-        writer.writerow(map(_cell, (row | {"users": "unknown"} if row["users"] is None else row).values()))
+    writer.writerow(columns)
+    writer.writerows(map(_cell, row.values()) for row in rows)
     return text.getvalue()
 
 
@@ -134,9 +175,15 @@ def _printable(text: str) -> str:
 FORMS = {"table": as_table, "json": as_json, "csv": as_csv}
 
 
-def fleet_report(results: Mapping[str, Mapping[str, Any]], form: str = "table") -> str:
+def fleet_report(
+    results: Mapping[str, Mapping[str, Any]], form: str = "table", nodes: Mapping[str, Mapping[str, Any]] | None = None
+) -> str:
+    if form == "cards":
+        nodes = nodes or {}
+        rows = (row for host, result in results.items() for row in host_card_rows(host, result, nodes.get(host, {})))
+        return _csv(CARD_COLUMNS, rows)
     if form not in FORMS:
-        raise ValueError(f"The form is {form!r}. Choose one of: {', '.join(FORMS)}.")
+        raise ValueError(f"The form is {form!r}. Choose one of: {', '.join(FORMS)}, cards.")
     return FORMS[form]([row for host, result in results.items() for row in host_rows(host, result)])
 
 

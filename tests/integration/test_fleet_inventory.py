@@ -1,11 +1,13 @@
-"""The inventory playbook and the passthrough role through real Ansible. No cluster is involved."""
+"""The inventory playbook and the passthrough role through real Ansible. Only the cards' classes need a cluster."""
 
 import csv
 import json
 
 import pytest
+import yaml
 
-from lab.ansible import Ansible
+from lab import objects
+from lab.ansible import CHECKOUT, Ansible
 from lab.hosts import L40S, bare_host, l40s_host, t4_host
 from lab.ports import free_port
 
@@ -29,6 +31,39 @@ def test_an_unreachable_host_gets_a_row_and_stops_no_other(runner, tmp_path):
     assert (second["host"], second["count"]) == ("web-1", 0)
     assert "gpu-1  L40S   4      vfio-pci  tenant-a/{{ 6 * 7 }}  ready" in run.output
     assert {host: counts["failed"] for host, counts in run.recap.items()} == {"down": 1, "gpu-1": 0, "web-1": 0}
+
+
+def test_a_bad_day_is_explained_and_each_card_gets_a_row_in_a_new_folder(runner, tmp_path, api, control_plane):
+    for kind in ("gpunodes", "gpuclasses"):
+        api.create(yaml.safe_load((CHECKOUT / f"roles/binder/files/crds/{kind}.yaml").read_text()))
+    api.create(objects.gpu_class("l40s", L40S))
+    api.create(objects.gpu_class("elsewhere", L40S, nodeSelector={"zone": "b"}))
+    sudo = tmp_path / "sudo"
+    sudo.write_text("#!/bin/sh\necho 'sudo: a password is required' >&2\nexit 1\n")
+    sudo.chmod(0o755)
+    no_root = {"gpu_become": True, "ansible_become_exe": str(sudo), "ansible_become_user": "nobody"}
+    with l40s_host("gpu-1", tmp_path, api, cards=2) as sold, t4_host("stranger", tmp_path, cards=1) as stranger:
+        sold.kubelet.assign("tenant-a", "train", L40S, [41])
+        stranger.kubelet.stop()
+        runner.hosts = {"gpu-1.example.com": sold.variables, "stranger": stranger.variables}
+        runner.hosts["locked"] = sold.variables | no_root | {"ansible_pipelining": True}
+        files = {"gpu_report_file": "new/er/fleet.json", "gpu_cards_file": "other/cards.csv"}
+        variables = files | {"gpu_kubeconfig": control_plane.kubeconfig}
+        run = runner.playbook("gpuhold.k8s.inventory", variables=variables, check=False)
+
+    errors = {row["host"]: row["error"] for row in json.loads((runner.folder / "new/er/fleet.json").read_text())}
+    assert errors["gpu-1.example.com"] is None
+    assert errors["stranger"].startswith("kubelet: ")
+    assert "--ask-become-pass" in errors["locked"]
+    assert [host for host, counts in run.recap.items() if counts["failed"]] == ["locked"]
+    rows = list(csv.DictReader((runner.folder / "other/cards.csv").read_text().splitlines()))
+    assert sorted([row[name] for name in ("host", "node", "model", "class", "users", "health")] for row in rows) == [
+        ["gpu-1.example.com", "gpu-1", "L40S", "l40s", "", "healthy"],
+        ["gpu-1.example.com", "gpu-1", "L40S", "l40s", "tenant-a/train", "healthy"],
+        ["locked", "", "", "", "", ""],
+        ["stranger", "", "T4", "unknown", "unknown", "unknown"],
+    ]
+    assert "cluster: Host stranger matches no Node" in next(row["error"] for row in rows if row["host"] == "stranger")
 
 
 def test_the_report_is_saved_as_csv_and_another_kind_of_file_is_refused(runner, tmp_path):
