@@ -6,15 +6,23 @@ from datetime import datetime, timezone
 
 from gpuhold.api import kinds, names
 from gpuhold.api.kinds import Kind
+from gpuhold.api.reservations import MAX_REPLICAS
 
-GROUPINGS = ("namespace", "class", "claim")
+GROUPINGS = ("namespace", "class", "claim", "reservation", "type")
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?")
+_LONGEST_LABEL = 63
 _FORMS = "write 2026-12, 2026-12-01 or 2026-12-01T09:30:00Z"
 # Without "vms", which is a likely name for a namespace.
-_SHORT_NAMES = {kinds.CLAIM: (), kinds.POD: ("po",), kinds.VM: ("vm",), kinds.VMI: ("vmi",)}
+_SHORT_NAMES = {
+    kinds.CLAIM: (),
+    kinds.RESERVATION: ("reservation",),
+    kinds.POD: ("po",),
+    kinds.VM: ("vm",),
+    kinds.VMI: ("vmi",),
+}
 _KINDS = {each: kind for kind, short in _SHORT_NAMES.items() for each in (kind.name.lower(), kind.plural, *short)}
 
 
@@ -40,18 +48,41 @@ def claim_name(text: str) -> tuple[str | None, str]:
     return name(prefix) if slash and not is_kind else None, name(rest)
 
 
-def subject(text: str) -> tuple[Kind, tuple[str | None, str]]:
-    """A claim as above, or [NAMESPACE/]KIND/NAME. Each comes with its kind."""
+def reservation_name(text: str) -> tuple[str | None, str]:
+    kind, (namespace, found) = subject(text)
+    if kind not in (None, kinds.RESERVATION) or "." in found or len(found) > _LONGEST_LABEL:
+        raise ArgumentTypeError(
+            f"{text[:80]!r} is not a reservation's name; use up to {_LONGEST_LABEL} letters, digits and dashes"
+        )
+    return namespace, found
+
+
+def order(text: str) -> tuple[Kind | None, tuple[str | None, str]]:
+    """A subject that is a claim or a reservation. Here pod/NAME can only mean a namespace that is called pod."""
+    kind, place = subject(text)
+    return (kind, place) if kind in (kinds.CLAIM, kinds.RESERVATION) else (None, claim_name(text))
+
+
+def subject(text: str) -> tuple[Kind | None, tuple[str | None, str]]:
+    """[NAMESPACE/][KIND/]NAME. Without a kind it is a claim or a reservation."""
     *parts, last = word(text).split("/")
     kind = _KINDS.get(re.sub(r"\.(kubevirt\.io|gpu\.cozystack\.io)$", "", parts[-1])) if parts else None
     if kind:
         return kind, claim_name("/".join([*parts[:-1], last]))
-    return kinds.CLAIM, claim_name(text)
+    return None, claim_name(text)
 
 
 def count(text: str) -> int:
-    if not re.fullmatch(r"\d{1,9}", text.strip()) or not 1 <= int(text) <= names.MAX_UNITS:
-        raise ArgumentTypeError(f"{text[:80]!r} is not a whole number from 1 to {names.MAX_UNITS}")
+    return _whole_number(text, 1, names.MAX_UNITS)
+
+
+def replicas(text: str) -> int:
+    return _whole_number(text, 0, MAX_REPLICAS)
+
+
+def _whole_number(text: str, least: int, most: int) -> int:
+    if not re.fullmatch(r"\d{1,9}", text.strip()) or not least <= int(text) <= most:
+        raise ArgumentTypeError(f"{text[:80]!r} is not a whole number from {least} to {most}")
     return int(text)
 
 

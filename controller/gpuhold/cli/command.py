@@ -17,5 +17,5 @@ class Command(NamedTuple):
     run: Callable[[Session, Namespace], Awaitable[Report]]
     add_arguments: Callable[[ArgumentParser], None] | None = None
     formats: tuple[str, ...] = ("json", "yaml")
-    # Whether it changes a claim, which -A could not single out.
+    # Whether it changes a claim or a reservation, which -A could not single out.
     needs_namespace: bool = False

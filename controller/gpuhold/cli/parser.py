@@ -8,19 +8,33 @@ from typing import Any, NoReturn
 
 from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
-from gpuhold.cli.commands import claim, claims, classes, doctor, drain_preview, explain, nodes, release, usage
+from gpuhold.cli.commands import (
+    claim,
+    claims,
+    classes,
+    doctor,
+    drain_preview,
+    explain,
+    nodes,
+    release,
+    reservations,
+    reserve,
+    usage,
+)
 from gpuhold.cli.output import tell
 
 # In the order of --help: those for tenants, then those for administrators.
 COMMANDS = tuple(
-    module.COMMAND for module in (classes, claims, claim, release, explain, nodes, drain_preview, usage, doctor)
+    module.COMMAND
+    for module in (classes, claims, claim, reservations, reserve, release, explain, nodes, drain_preview, usage, doctor)
 )
 
 _OVERVIEW = """\
 examples:
-  kubectl gpu classes                               what can I order?
-  kubectl gpu claim train --class l40s --count 2    hold two GPUs
-  kubectl gpu explain train                         why does it wait?
+  kubectl gpu classes                                  what can I order?
+  kubectl gpu reserve team --class l40s --replicas 6   six GPUs for my pods
+  kubectl gpu claim train --class l40s --count 2       two for one pod or VM
+  kubectl gpu explain train                            why does it wait?
 
 'kubectl gpu COMMAND --help' has each command's flags and examples."""
 
@@ -79,6 +93,6 @@ def _settle_namespace(options: Namespace, parser: ArgumentParser) -> None:
     if namespace and options.namespace not in (None, namespace):
         parser.error(f"{namespace}/{options.claim} contradicts -n {options.namespace}; give one namespace")
     if options.all_namespaces and options.needs_namespace:
-        parser.error("-A does not apply, since a claim is in one namespace; use -n")
+        parser.error("-A does not apply, since a claim or a reservation is in one namespace; use -n")
     if namespace:
         options.namespace, options.all_namespaces = namespace, False

@@ -4,14 +4,18 @@ import asyncio
 import os
 from array import array
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+from msgspec.json import decode
 
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
+from gpuhold.api.reservations import Reservation
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source, sources
 from gpuhold.kube.client import Client, Query, connect, lacks_credentials
@@ -23,16 +27,22 @@ from gpuhold.rules.config import Config
 
 INSTALL = "ansible-playbook gpuhold.k8s.install"
 _LIST_ATTEMPTS = 4
+_ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
 
 SOURCES = {source.kind: source for source in sources(Config.namespace)}
+# The plugin may be newer than the cluster's installation.
+SOURCES[kinds.RESERVATION] = replace(SOURCES[kinds.RESERVATION], optional=True)
 # What it takes to count a node's units. Nodes come first, since that refusal is the plainest to a tenant.
 FLEET = (kinds.NODE, kinds.CLASS, kinds.GPU_NODE, kinds.SETTINGS, kinds.CLAIM, kinds.POD, kinds.KUBEVIRT)
 # What it takes to decide as the binder does.
 EVERYTHING = (
     *FLEET,
-    *(kinds.NAMESPACE, kinds.BUDGET, kinds.HELM_RELEASE, kinds.WORKLOAD),
+    *(kinds.RESERVATION, kinds.NAMESPACE, kinds.BUDGET, kinds.HELM_RELEASE, kinds.WORKLOAD),
     *(kinds.VMI, kinds.VM, kinds.VOLUME, kinds.VOLUME_CLAIM),
 )
+
+Order = Claim | Reservation
+NOUNS = {kinds.CLAIM: "claim", kinds.RESERVATION: "reservation"}
 
 
 class CommandError(KubeError):
@@ -94,14 +104,18 @@ class Session:
         except ApiError as error:
             raise self._explained(error, kind, "") from None
 
-    async def review(self, kind: Kind, spec: object) -> bytes:
-        """Asks a question that has the form of a create, though nothing is stored."""
+    async def may_patch_status(self, user: str, group: str, kind: Kind) -> bool:
+        """The question has the form of a create, though nothing is stored."""
+        api_group = kind.api_version.rpartition("/")[0]
+        write = {"group": api_group, "resource": kind.plural, "subresource": "status", "verb": "patch"}
+        spec = {"user": user, "groups": [group, "system:authenticated"], "resourceAttributes": write}
         try:
-            return await self.client.request("POST", kind.path(), {"spec": spec})
+            answer = await self.client.request("POST", _ACCESS_REVIEW.path(), {"spec": spec})
         except ApiError as error:
             if error.status == 403:
-                raise ForbiddenError(f"You may not create {kind.plural}. Ask an administrator.") from None
+                raise ForbiddenError(f"You may not create {_ACCESS_REVIEW.plural}. Ask an administrator.") from None
             raise
+        return bool(decode(answer)["status"]["allowed"])
 
     async def view(self, wanted: Iterable[Kind]) -> View:
         return (await self.cache(wanted)).view
@@ -119,17 +133,35 @@ class Session:
                 cache.set_availability(kind, Availability.UNREADABLE, self.now())
         return cache.view
 
-    async def claims(self, namespace: str, name: str = "") -> list[Claim]:
+    async def orders(self, kind: Kind, namespace: str, name: str = "") -> list[Any]:
+        """Claims or reservations, by namespace and name."""
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}
-        cache = await self._load([replace(SOURCES[kinds.CLAIM], namespace=namespace, query=query)])
-        return sorted(cache.view.claims.values(), key=lambda claim: (claim.namespace, claim.name))
+        cache = await self._load([replace(SOURCES[kind], namespace=namespace, query=query, optional=False)])
+        return sorted(cache.table(kind).values(), key=lambda each: (each.namespace, each.name))
 
-    async def claim(self, name: str) -> Claim:
-        found = await self.claims(self.namespace, name)
-        if len(found) > 1:
-            raise CommandError(f"{len(found)} namespaces have a claim {name}. Choose one with -n.")
+    async def claims(self, namespace: str, name: str = "") -> list[Claim]:
+        return await self.orders(kinds.CLAIM, namespace, name)
+
+    async def reservations(self, namespace: str) -> list[Reservation]:
+        return await self.orders(kinds.RESERVATION, namespace)
+
+    async def order(self, name: str, kind: Kind | None) -> Order:
+        """Without a kind, the claim or the reservation of that name."""
+        found: list[Order] = await self.orders(kind or kinds.CLAIM, self.namespace, name)
+        if not kind:
+            # A role or a cluster that knows only claims.
+            with suppress(ForbiddenError, NotServedError):
+                found += await self.orders(kinds.RESERVATION, self.namespace, name)
+        noun = NOUNS[found[0].kind if found else kind or kinds.CLAIM]
         if not found:
-            raise CommandError(f"There is no claim {name} in {place(self.namespace)}. 'kubectl gpu claims' lists them.")
+            other = "" if kind else ", and no reservation of that name"
+            raise CommandError(
+                f"There is no {noun} {name} in {place(self.namespace)}{other}. 'kubectl gpu {noun}s' lists them."
+            )
+        if len({each.kind for each in found}) > 1:
+            raise CommandError(f"There is both a claim and a reservation. Write gpuclaim/{name} or reservation/{name}.")
+        if len(found) > 1:
+            raise CommandError(f"{len(found)} namespaces have a {noun} {name}. Choose one with -n.")
         return found[0]
 
     async def _load(self, wanted: Iterable[Source]) -> Cache:
@@ -159,9 +191,9 @@ class Session:
         if lacks_credentials(error):
             return CommandError(f"The API server at {server} refuses these credentials. Renew the kubeconfig.")
         match error.status:
-            case 403 if kind is kinds.CLAIM:
+            case 403 if kind in NOUNS:
                 where = place(namespace) if namespace else "all namespaces"
-                return ForbiddenError(f"You may not list GPUClaims in {where}. Name a namespace of yours with -n.")
+                return ForbiddenError(f"You may not list {kind.name}s in {where}. Name a namespace of yours with -n.")
             case 403:
                 return ForbiddenError(
                     f"You may not list {kind.plural}, which this command needs. Ask an administrator."

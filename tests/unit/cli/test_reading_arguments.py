@@ -7,7 +7,19 @@ from gpuhold.cli.arguments import moment
 from gpuhold.cli.parser import parse_options
 from lab.plugin import run
 
-COMMANDS = ("classes", "nodes", "claims", "claim", "release", "explain", "drain-preview", "usage", "doctor")
+COMMANDS = (
+    "classes",
+    "nodes",
+    "claims",
+    "claim",
+    "reservations",
+    "reserve",
+    "release",
+    "explain",
+    "drain-preview",
+    "usage",
+    "doctor",
+)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +56,10 @@ def test_dates(typed, meant):
         ("claim a_b --class b", "not a name"),
         ("claim a", "--class"),
         ("release a -A", "use -n"),
+        ("reserve a --class b -A", "use -n"),
+        ("reserve a.b --class b", "not a reservation's name"),
+        ("reserve gpuclaim/a --class b", "not a reservation's name"),
+        ("reserve a --class b --replicas 4097", "from 0 to 4096"),
         ("release acme/a -n globex", "contradicts"),
         ("explain a,b=c", "not a name"),
         ("node", "invalid choice"),
@@ -76,13 +92,15 @@ def test_spellings_of_one_command(command):
         ("acme/pods/a", ("Pod", "acme")),
         ("acme/vm/a", ("VirtualMachine", "acme")),
         ("virtualmachineinstance.kubevirt.io/a", ("VirtualMachineInstance", None)),
-        ("vms/a", ("GPUClaim", "vms")),
+        ("vms/a", (None, "vms")),
+        ("acme/Reservation/a", ("GPUReservation", "acme")),
+        ("gpureservation.gpu.cozystack.io/a", ("GPUReservation", None)),
         ("vm/gpuclaim/a", ("GPUClaim", "vm")),
     ],
 )
 def test_what_explain_is_asked_about(typed, meant):
     options = parse_options(["explain", typed])
-    assert (options.kind.name, options.namespace, options.claim) == (*meant, "a")
+    assert (options.kind and options.kind.name, options.namespace, options.claim) == (*meant, "a")
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

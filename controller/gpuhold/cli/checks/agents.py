@@ -8,7 +8,6 @@ from datetime import timedelta
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
-from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Condition, Metadata, Wire, find_condition, object_key
 from gpuhold.cli.checks.findings import RUN_ONBOARD, Finding, Level, Problem, findings_of
 from gpuhold.cli.output import some, tell
@@ -19,7 +18,6 @@ from gpuhold.rules.cache.view import View
 _AGENT = "gpu-node-agent"
 # On a Node that the DaemonSet avoids: "systemd" or "none".
 _MODE_LABEL = f"{names.GROUP}/agent"
-_ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
 _SYNC_SECONDS = 5.0
 
 
@@ -91,9 +89,7 @@ async def _unauthorized(session: Session, view: View, hosts: set[str], pods: Map
         nodes_by_identity.setdefault((account, "system:serviceaccounts"), []).append(name)
     denied = set()
     for (user, group), nodes in nodes_by_identity.items():
-        write = {"group": names.GROUP, "resource": kinds.GPU_NODE.plural, "subresource": "status", "verb": "patch"}
-        spec = {"user": user, "groups": [group, "system:authenticated"], "resourceAttributes": write}
-        if not decode(await session.review(_ACCESS_REVIEW, spec))["status"]["allowed"]:
+        if not await session.may_patch_status(user, group, kinds.GPU_NODE):
             denied.update(nodes)
     message = f"the agent may not write its GPUNode, so a lost card would go unnoticed: {some(denied)}"
     return [Problem(Level.FAULT, message, RUN_ONBOARD, tuple(sorted(denied)))] if denied else []

@@ -95,6 +95,10 @@ async def has_no_leader(session: Session) -> bool:
     return bool(leases) and not any(each.spec.holder_identity and each.spec.renew_time > oldest for each in leases)
 
 
+async def binder_namespace(session: Session, given: str | None) -> str | None:
+    return given or next((each.metadata.namespace for each in await _leases(session, "")), None)
+
+
 def disabled() -> Finding:
     message = "the binder is disabled, so it places and moves no claim, and starts no pod or VM"
     fix = f"set binder_enable_gpu to true and {RUN_INSTALL}, or start an external binder without --enable-gpu=false"

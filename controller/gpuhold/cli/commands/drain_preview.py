@@ -16,9 +16,10 @@ from gpuhold.cli.checks.installation import has_no_leader
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Block, Cell, Report, Table, plural, some
 from gpuhold.cli.session import EVERYTHING, Session
-from gpuhold.cli.views.claims import user_of, workload_of
+from gpuhold.cli.views.claims import reservation_of, user_of, workload_of
 from gpuhold.cli.views.evictions import Eviction, EvictionRule, eviction_of, eviction_rules
 from gpuhold.cli.views.occupancy import binder_config, find_nodes, gpu_names, gpu_requests
+from gpuhold.cli.views.reservations import draws_of
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.engine.simulation import Simulation
@@ -33,8 +34,8 @@ _ACTIVE = "active"
 
 
 async def run(session: Session, options: Namespace) -> Report:
-    """Shows which claims a drain of these nodes would move and where, which would wait, which pods and VMs run
-    there, and which VMs block it. It runs the binder's own rules in memory and changes nothing."""
+    """Shows which claims and blocks a drain of these nodes would move and where, which would wait, which pods and
+    VMs run there, and which VMs block it. It runs the binder's own rules in memory and changes nothing."""
     cache = await session.cache(EVERYTHING)
     rules, leaderless = await eviction_rules(session, cache.view), await has_no_leader(session)
     data = preview(cache, options.nodes, session.now(), rules, has_leader=not leaderless)
@@ -44,10 +45,7 @@ async def run(session: Session, options: Namespace) -> Report:
         rows = [_claim_row(each, data["binder"]) for each in moves]
         blocks += [Table(("CLAIM", "CLASS", "COUNT", "NODE", "OUTCOME"), rows), ""]
     if users:
-        rows = [
-            (each["namespace"], each["name"], each["nodeName"], each["units"], ",".join(each["claims"]) or "(raw)")
-            for each in users
-        ]
+        rows = [(each["namespace"], each["name"], each["nodeName"], each["units"], _source(each)) for each in users]
         blocks += [Table(("NAMESPACE", "RUNNING", "NODE", "UNITS", "CLAIMS"), rows), ""]
     for each in users:
         if each["eviction"] is Eviction.BLOCKS:
@@ -74,9 +72,11 @@ def preview(
     evictions = {pod.key: eviction_of(pod, rules or {}) for pod in pods}
     consumers = [_consumer(view, pod, gpus, *evictions[pod.key]) for pod in pods if gpu_requests(pod, gpus)]
     blockers = {pod.consumer_uid for pod in pods if evictions[pod.key][0] is Eviction.BLOCKS}
+    blocked = {(pod.node, key) for pod in pods if pod.consumer_uid in blockers for key in draws_of(pod)}
 
     simulation = Simulation(cache, replace(config, enabled=config.enabled and has_leader), now)
     before = dict(view.claims)
+    users = {key: _user(view, claim) for key, claim in before.items() if claim.holds}
     simulation.cordon(nodes)
     cordoned = dict(view.claims)
     simulation.evict(pod for pod in pods if pod.consumer_uid not in blockers)
@@ -86,7 +86,10 @@ def preview(
         first, last = cordoned.get(key), view.claims.get(key)
         # A member of a split set can be moved from another node.
         if claim.holds and (claim.node in nodes or (last and last.node != claim.node)):
-            moves.append(_fate(claim, first, last) | {"blocksDrain": claim.consumer_uid in blockers})
+            blocks_drain = claim.consumer_uid in blockers or (
+                (claim.node, claim.reservation) in blocked and last is not None and view.is_in_use(last)
+            )
+            moves.append(_fate(claim, users[key], first, last) | {"blocksDrain": blocks_drain})
     binder = "not running" if not has_leader else _ACTIVE if config.enabled else "disabled"
     return {"nodes": nodes, "binder": binder, "claims": moves, "consumers": consumers}
 
@@ -110,12 +113,23 @@ def _consumer(view: View, pod: Pod, gpus: set[str], eviction: Eviction, why: str
         "nodeName": pod.node,
         "units": sum(gpu_requests(pod, gpus).values()),
         "claims": sorted(view.claims[key].name for key in view.claims_of_consumer[pod.consumer_uid]),
+        "reservations": sorted(key.partition("/")[2] for key in draws_of(pod)),
+        "onDemand": bool(pod.free_shares),
         "eviction": eviction,
         "why": why or None,
     }
 
 
-def _fate(claim: Claim, cordoned: Claim | None, drained: Claim | None) -> dict[str, Any]:
+def _source(consumer: dict[str, Any]) -> str:
+    named = [*consumer["claims"], *(f"reservation/{name}" for name in consumer["reservations"])]
+    return ",".join(named) or ("(on-demand)" if consumer["onDemand"] else "(raw)")
+
+
+def _user(view: View, claim: Claim) -> str | None:
+    return f"reservation/{reservation_of(claim)}" if claim.reservation and view.is_in_use(claim) else user_of(claim)
+
+
+def _fate(claim: Claim, user: str | None, cordoned: Claim | None, drained: Claim | None) -> dict[str, Any]:
     if not drained or (drained.deleted and not drained.holds):
         outcome = "ends"
     elif drained.holds and drained.node != claim.node:
@@ -129,7 +143,8 @@ def _fate(claim: Claim, cordoned: Claim | None, drained: Claim | None) -> dict[s
         "className": claim.class_name,
         "count": claim.count,
         "nodeName": claim.node,
-        "usedBy": user_of(claim),
+        "usedBy": user,
+        "reservation": reservation_of(claim),
         "outcome": outcome,
         "to": drained.node if drained and outcome == "moves" else None,
         "afterEviction": outcome in ("moves", "ends") and not at_once,
@@ -138,7 +153,7 @@ def _fate(claim: Claim, cordoned: Claim | None, drained: Claim | None) -> dict[s
 
 
 def _claim_row(fate: dict[str, Any], binder: str) -> tuple[Cell, ...]:
-    user = fate["usedBy"] or "its set's workload"
+    user = "its reservation's workload" if fate["reservation"] else fate["usedBy"] or "its set's workload"
     cause = "no other node can take it" if binder == _ACTIVE else f"the binder is {binder}"
     tie = f"in use by {user}" if fate["blocksDrain"] else "tied by onCordon: Stay or a pod that is not evicted"
     words = {

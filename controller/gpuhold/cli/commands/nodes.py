@@ -15,6 +15,7 @@ from gpuhold.cli.session import FLEET, Session
 from gpuhold.cli.views import claims
 from gpuhold.cli.views.cards import Health, HostStatus, card_health, decode_host_report
 from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, occupancies
+from gpuhold.cli.views.reservations import holdings_of, user_names
 from gpuhold.rules.cache.missing_units import working_units
 from gpuhold.rules.cache.view import View
 
@@ -27,14 +28,18 @@ _HEALTH_STYLES = {Health.HEALTHY: "", Health.NOT_OFFERED: "yellow"}
 
 
 async def run(session: Session, options: Namespace) -> Report:
-    """Shows how each node's GPUs are used. With a name, also that node's cards, their users and its claims."""
+    """Shows how each node's GPUs are used. With a name, also that node's cards, their users and its claims and
+    reservations. RESERVED and ON-DEMAND are parts of RUNNING and IDLE, and are shown where there are any."""
     view = await session.view(FLEET)
     nodes = find_nodes(view, [options.node] if options.node else sorted(view.nodes))
     gpus = gpu_names(view)
     items = [_summary(view, node, gpus) for node in nodes]
     items = [item for item in items if options.node or item["resources"] or item["name"] in view.gpu_nodes]
     headers = ("NODE", "STATUS", "CLASS", "OCCUPANCY", *(name.upper() for name in Occupancy._fields))
-    blocks: list[Block] = [Table(headers, [row for item in items for row in _rows(item)])]
+    rows = [row for item in items for row in _rows(item)]
+    if any(any(row[len(headers) :]) for row in rows):
+        headers += ("RESERVED", "ON-DEMAND")
+    blocks: list[Block] = [Table(headers, [row[: len(headers)] for row in rows])]
     if not items:
         return Report({"items": []}, [], ["No node has GPUs. The playbook gpuhold.k8s.onboard reports them."])
     if options.node:
@@ -67,7 +72,14 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
     for resource, occupancy in occupancies(view, node, gpus).items():
         classes = sorted(each.name for each in view.serving.selecting(node, resource))
         units = working_units(view, node, resource) + occupancy.lost or sum(occupancy)
-        resources.append({"resourceName": resource, "classes": classes, "units": units, **occupancy._asdict()})
+        held = [each for each in view.claims_on(node.name) if each.holds and each.resource == resource]
+        kinds_of_holds = {
+            "reserved": sum(each.count for each in held if each.reservation),
+            "onDemand": sum(each.count for each in held if each.origin),
+        }
+        resources.append(
+            {"resourceName": resource, "classes": classes, "units": units, **occupancy._asdict(), **kinds_of_holds}
+        )
     serving = view.serving.by_node.get(node.name, {})
     conflict = node.name in view.serving.conflicts
     refused = any(name not in serving for each in resources for name in each["classes"])
@@ -88,8 +100,8 @@ def _rows(item: dict[str, Any]) -> list[tuple[Cell, ...]]:
     for each in item["resources"]:
         occupancy = Occupancy(*(each[name] for name in Occupancy._fields))
         offer = ",".join(each["classes"]) or Text(f"({each['resourceName']})", "dim")
-        rows.append((*node, offer, bar(occupancy, each["units"]), *occupancy))
-    return rows or [(*node, None, None, *Occupancy())]
+        rows.append((*node, offer, bar(occupancy, each["units"]), *occupancy, each["reserved"], each["onDemand"]))
+    return rows or [(*node, None, None, *Occupancy(), 0, 0)]
 
 
 async def _details(session: Session, view: View, item: dict[str, Any]) -> list[Block]:
@@ -112,7 +124,9 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
     if not reports:
         faults.append("it has no GPUNode, so its cards are unknown; run the playbook gpuhold.k8s.onboard")
     item |= {"devices": status.get("devices", []), "claims": [claims.summary(each) for each in held], "faults": faults}
-    item["health"] = health
+    keys = sorted({claim.reservation for claim in held if claim.reservation})
+    holdings = [(key, each) for key in keys for each in holdings_of(view, key) if each.node == item["name"]]
+    item |= {"health": health, "reservations": [{"name": key, **each.summary()} for key, each in holdings]}
 
     blocks: list[Block] = []
     listed = {each["pciAddress"] for each in item["devices"]}
@@ -121,6 +135,9 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
         blocks += ["", Table(headers, [_device_row(each, health.get(each["pciAddress"])) for each in devices])]
     if held:
         blocks += ["", claims.claims_table(held, session.now(), with_namespace=True)]
+    if holdings:
+        rows = [(key, each.held, each.used, user_names(each.users)) for key, each in holdings]
+        blocks += ["", Table(("RESERVATION", "HELD", "USED", "USED-BY"), rows)]
     if faults:
         blocks += ["", *(Field(Text("Fault:", "red"), fault) for fault in faults)]
     return blocks

@@ -11,16 +11,24 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim, Usage, UsageRecord, usage_record_name
+from gpuhold.api.reservations import Reservation
 from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Cell, Report, Table, stamp, tell
 from gpuhold.cli.session import CommandError, ForbiddenError, Session
 from gpuhold.kube.reflector import header_of
+from gpuhold.rules.output.writes import record_usage
 
 # Time is summed in whole ticks, so that adjoining windows add up exactly.
 _TICK = timedelta(microseconds=1)
 _TICKS_PER_HOUR = timedelta(hours=1) // _TICK
-_FIELDS = {"namespace": "namespace", "class": "class_name", "claim": "claim"}
+_FIELDS = {
+    "namespace": "namespace",
+    "class": "class_name",
+    "claim": "claim",
+    "reservation": "reservation",
+    "type": "type",
+}
 
 _records = Decoder(UsageRecord)
 
@@ -35,11 +43,20 @@ class Meter:
     """Sums holds as records stream by. Claims must be listed before records: a hold that has left its claim by
     then already has its record, and one that ends later is still found in its claim."""
 
-    def __init__(self, window: Window, by: Sequence[str], claims: Iterable[Claim], now: datetime) -> None:
+    def __init__(
+        self,
+        window: Window,
+        by: Sequence[str],
+        claims: Iterable[Claim],
+        now: datetime,
+        reservations: Iterable[Reservation] = (),
+    ) -> None:
         self._window = window
         self._fields = [_FIELDS[name] for name in by]
         self._ticks: Counter[tuple[str, ...]] = Counter()
-        self._unrecorded = {usage_record_name(claim): hold for claim in claims if (hold := _hold(claim, now))}
+        by_key = {each.key: each for each in reservations}
+        holds = ((claim, _hold(claim, by_key.get(claim.reservation), now)) for claim in claims)
+        self._unrecorded = {usage_record_name(claim): hold for claim, hold in holds if hold}
 
     def add(self, record: UsageRecord) -> None:
         """A record replaces what its claim said, since it knows the end."""
@@ -69,7 +86,9 @@ async def run(session: Session, options: Namespace) -> Report:
     now = session.now().replace(microsecond=0)
     window, by = window_of(options, now), grouping(options.by)
 
-    meter, unreadable = Meter(window, by, await session.claims(namespace), now), False
+    claims = await session.claims(namespace)
+    reservations = await session.reservations(namespace) if any(claim.reservation for claim in claims) else []
+    meter, unreadable = Meter(window, by, claims, now, reservations), False
     query = {"fieldSelector": f"spec.namespace={namespace}"} if namespace else None
     async for raw in session.items(kinds.USAGE_RECORD, query=query):
         try:
@@ -100,19 +119,25 @@ def window_of(options: Namespace, now: datetime) -> Window:
 
 
 def grouping(chosen: Sequence[str] | None) -> list[str]:
-    """A claim's name means nothing without its namespace."""
+    """The name of a claim or a reservation means nothing without its namespace."""
     chosen = chosen or ("namespace", "class")
-    implied = ["namespace"] if "claim" in chosen and "namespace" not in chosen else []
+    implied = ["namespace"] if {"claim", "reservation"} & set(chosen) and "namespace" not in chosen else []
     return list(dict.fromkeys([*implied, *chosen]))
 
 
-def _hold(claim: Claim, now: datetime) -> Usage | None:
+def _hold(claim: Claim, reservation: Reservation | None, now: datetime) -> Usage | None:
     status = claim.status
-    if not status.held_since:
+    # The blocks of a batch that has not been granted may yet be deleted unbilled.
+    if not status.held_since or (reservation and claim.batch == reservation.next_batch):
         return None
+    deleted = [claim.deleted]
+    if reservation and not reservation.status.used_units:
+        deleted.append(reservation.deleted)
+    is_in_use = status.attached_to or status.deleted_in_use
     # The binder will end the hold of a deleted, unused claim at its deletion, however late it gets to it.
-    until = status.held_until or (None if status.attached_to else claim.deleted) or now
-    return Usage(claim.namespace, claim.name, claim.uid, claim.class_name, claim.count, status.held_since, until)
+    until = status.held_until or (now if is_in_use else min(filter(None, deleted), default=now))
+    usage: Usage = record_usage(claim, until).body["spec"]
+    return usage
 
 
 def _report(sums: list[tuple[tuple[str, ...], float]], window: Window, by: list[str], output: str | None) -> Report:
@@ -135,13 +160,18 @@ def _add_arguments(parser: ArgumentParser) -> None:
     flag("--from", dest="start", type=arguments.moment, metavar="DATE", help="included (default: the month's start)")
     flag("--to", dest="end", type=arguments.moment, metavar="DATE", help="not included (default: now)")
     flag("--month", type=arguments.month, metavar="YYYY-MM", help="one whole month, instead of --from and --to")
-    flag("--by", type=arguments.groupings, action="extend", metavar="A,B", help="of namespace,class,claim")
+    flag("--by", type=arguments.groupings, action="extend", metavar="A,B", help=f"of {','.join(arguments.GROUPINGS)}")
 
 
 COMMAND = Command(
     name="usage",
     summary="GPU-hours for invoices (administrators)",
-    examples=("", "--month 2026-12 -o csv", "--from 2026-12-01 --to 2026-12-08 --by claim -n acme"),
+    examples=(
+        "",
+        "--month 2026-12 -o csv",
+        "--from 2026-12-01 --to 2026-12-08 --by claim -n acme",
+        "--by reservation,type",
+    ),
     run=run,
     add_arguments=_add_arguments,
     formats=("json", "yaml", "csv"),

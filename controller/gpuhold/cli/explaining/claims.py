@@ -9,13 +9,13 @@ from gpuhold.api import names
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.meta import find_condition
-from gpuhold.cli.explaining.fixes import claim_fixes, waiter_fix
+from gpuhold.cli.explaining.budgets import Budgets, budgets_of, budgets_table
+from gpuhold.cli.explaining.fixes import claim_fixes, is_with_the_scheduler, waiter_fix
 from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, stamp
 from gpuhold.cli.views import claims, classes
-from gpuhold.cli.views.waiters import waiters_of
+from gpuhold.cli.views.waiters import Waiter, waiters_of
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.cache.view import View
-from gpuhold.rules.fit.budgets import limits_on
 from gpuhold.rules.fit.mobility import stays
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.verdicts import Verdict, verdicts
@@ -37,10 +37,9 @@ def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, wi
 
     blocks = [*_summary(view, claim, gpu_class), *fix_fields(fixes)]
     if waiters:
-        rows = [(each.name, Text(each.reason, "yellow"), each.message) for each in waiters[:_FIRST_WAITERS]]
-        blocks += ["", Table(("WAITING", "REASON", "MESSAGE"), rows)]
+        blocks += ["", waiters_table(waiters[:_FIRST_WAITERS])]
     if budgets:
-        blocks += ["", Table(("BUDGET", "FOR", "USED", "LIMIT", "VERDICT"), [_budget_row(each) for each in budgets])]
+        blocks += ["", budgets_table(budgets)]
     if nodes:
         blocks += ["", Table(("NODE", "FREE", "VERDICT"), [_node_row(claim, each) for each in nodes[:_NEAREST]])]
 
@@ -54,10 +53,17 @@ def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, wi
             {"name": each.node, "free": each.free, "refusals": [obstacle.problem for obstacle in each.obstacles]}
             for each in nodes
         ]
-    further = {"further node": len(nodes) - _NEAREST, "further waiting workload": len(waiters) - _FIRST_WAITERS}
-    return Report(
-        data, blocks, [f"{plural(n, noun)} left out; -o yaml has all." for noun, n in further.items() if n > 0]
-    )
+    return Report(data, blocks, left_out(len(nodes) - _NEAREST, len(waiters) - _FIRST_WAITERS))
+
+
+def left_out(nodes: int, waiters: int) -> list[str | Text]:
+    further = {"further node": nodes, "further waiting workload": waiters}
+    return [f"{plural(n, noun)} left out; -o yaml has all." for noun, n in further.items() if n > 0]
+
+
+def waiters_table(waiters: list[Waiter]) -> Table:
+    rows = [(each.name, Text(each.reason, "yellow"), each.message) for each in waiters]
+    return Table(("WAITING", "REASON", "MESSAGE"), rows)
 
 
 def fix_fields(fixes: list[str]) -> list[Block]:
@@ -67,14 +73,18 @@ def fix_fields(fixes: list[str]) -> list[Block]:
 def _is_stranded(view: View, claim: Claim) -> bool:
     """It does not wait, but nothing could start on it."""
     node = view.nodes.get(claim.node)
-    return node is not None and not node.schedulable and stays(view, claim) and not claim.consumer_uid
+    return node is not None and not node.schedulable and stays(view, claim) and not view.is_in_use(claim)
 
 
 def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block]:
     blocks: list[Block] = [
         Field("Claim:", f"{claim.key}, {units_of(claim.count, claim.class_name)}"),
-        Field("State:", Text.assemble(claims.phase_of(claim), _state(claim))),
+        Field("State:", Text.assemble(claims.phase_of(claim), _state(view, claim))),
     ]
+    if name := claims.reservation_of(claim):
+        blocks.append(
+            Field("Note:", f"it is a block; 'kubectl gpu explain {claim.namespace}/reservation/{name}' has the rest")
+        )
     ready = find_condition(claim.status.conditions, names.READY)
     if ready and ready.reason == names.CARD_FAILED:
         blocks.append(Field(Text("Fault:", "red"), ready.message))
@@ -88,11 +98,13 @@ def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block
     return blocks
 
 
-def _state(claim: Claim) -> str:
+def _state(view: View, claim: Claim) -> str:
     status, user = claim.status, claims.user_of(claim)
     if claim.holds and status.held_since:
-        use = f"used by {user}" if user else "idle"
+        use = f"used by {user}" if user else "in use" if view.is_in_use(claim) else "idle"
         return f" on node {claim.node}, {use}; held and billed since {stamp(status.held_since)}"
+    if is_with_the_scheduler(view, claim):
+        return "; it counts against budgets, and is billed from when the scheduler places its pod"
     if claim.lost:
         return "; it is not billed, but counts against budgets"
     if claim.waiting and claim.waiting.last_transition_time:
@@ -100,24 +112,15 @@ def _state(claim: Claim) -> str:
     return "; not billed"
 
 
-def _budgets(view: View, claim: Claim, gpu_class: GPUClass) -> list[dict[str, Any]]:
+def _budgets(view: View, claim: Claim, gpu_class: GPUClass) -> Budgets:
     """The set's other orders count as used, since its pod or VM needs them all."""
-    budgets, trial = [], Trial(view)
+    trial = Trial(view)
+    # A claim that has been placed once is never asked again, nor one whose pod has gone to the scheduler.
+    is_asked = claim.is_order and not is_with_the_scheduler(view, claim)
     for other in find_set(view, claim.ref).claims:
-        if other.key != claim.key and other.class_name in view.classes:
+        if other.key != claim.key and other.class_name in view.classes and not is_with_the_scheduler(view, other):
             trial.order(other)
-    for limit in limits_on(view, claim.namespace, gpu_class):
-        used = limit.used(view) + sum(trial.tentative_use(limit.scope, use) for use in limit.uses)
-        # A claim that has been placed once is never asked again.
-        over = max(used + claim.count - limit.units, 0) if claim.is_order else 0
-        name = f"{limit.scope.source}/{limit.scope.name}"
-        budgets.append({"name": name, "key": limit.key, "used": used, "limit": limit.units, "over": over})
-    return budgets
-
-
-def _budget_row(budget: dict[str, Any]) -> tuple[Cell, ...]:
-    verdict = Text(f"{budget['over']} over", "yellow") if budget["over"] else Text("fits", "green")
-    return budget["name"], budget["key"], budget["used"], budget["limit"], verdict
+    return budgets_of(trial, claim.namespace, gpu_class, claim.count if is_asked else 0)
 
 
 def _node_row(claim: Claim, verdict: Verdict) -> tuple[Cell, ...]:

@@ -1,19 +1,17 @@
 """What would get a claim its units. Each fix works by itself."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
+from gpuhold.cli.explaining.budgets import Budgets, raises
 from gpuhold.cli.output import plural
 from gpuhold.cli.views.claims import user_of
 from gpuhold.cli.views.classes import largest_order
-from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter
+from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter, other_gate_fix
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.verdicts import Verdict, units_by_class
-
-Budgets = Sequence[dict[str, Any]]
 
 # The reasons that another node can cure.
 _ABOUT_NODES = (Reason.CAPACITY, Reason.CORDONED, Reason.DISPLACED, Reason.NODE_AFFINITY, Reason.NODE_REJECTED)
@@ -21,26 +19,33 @@ _ABOUT_NODES = (Reason.CAPACITY, Reason.CORDONED, Reason.DISPLACED, Reason.NODE_
 
 def claim_fixes(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verdict] | None) -> list[str]:
     """Beyond the advice in the binder's own message. `nodes` is None for a user who may not see them."""
+    if is_with_the_scheduler(view, claim):
+        return []
     if claim.deleted:
-        user = user_of(claim)
+        user = "the reservation's pods on its node" if claim.reservation and view.is_in_use(claim) else user_of(claim)
         return [f"stop {user}; the claim goes when that has ended"] if user else [ASK_DOCTOR]
     if not claim.waiting:
         if not claim.holds:
             return [ASK_DOCTOR]
         own = [each for each in nodes or () if each.node == claim.node and each.obstacles]
         return [", and ".join(obstacle.fix for obstacle in each.obstacles) for each in own]
-    steps = [
-        f"raise {each['key']} in {each['name']} to {each['limit'] + each['over']}" for each in budgets if each["over"]
-    ]
+    steps = raises(budgets)
     if nodes is not None and (claim.waiting.reason in _ABOUT_NODES or steps):
         steps += _to_get_a_node(view, claim, nodes)
     fixes = [", and ".join(steps)] if steps else []
     if claim.waits_for(Reason.BUDGET):
-        fixes.append(f"release claims under the same budget; 'kubectl gpu claims -n {claim.namespace}' lists yours")
+        how = "stop pods, or release claims," if claim.on_demand else "release claims"
+        fixes.append(f"{how} under the same budget; 'kubectl gpu claims -n {claim.namespace}' lists yours")
     if claim.waits_for(Reason.CAPACITY) and not claim.consumer_uid:
         fixes += _order_less(view, claim, budgets, nodes)
         fixes += _wait(claim, nodes)
     return fixes
+
+
+def is_with_the_scheduler(view: View, claim: Claim) -> bool:
+    """Whether it belongs to an on-demand pod that has passed our gate, and has no node yet."""
+    pods = view.ungated_pods(claim.origin.uid) if claim.origin and claim.on_demand and claim.is_order else ()
+    return any(not pod.node for pod in pods)
 
 
 def waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
@@ -49,9 +54,10 @@ def waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
         if users := sorted({user for claim in claims if (user := user_of(claim)) and user != waiter.name}):
             return f"stop {' and '.join(users)}; of those that wait, the oldest starts next"
     elif waiter.reason == UNSCHEDULABLE:
-        return f"create {waiter.name} again without what the scheduler refuses, or make room for it on the node"
+        node = "a node of its class" if any(claim.on_demand for claim in claims) else "the node"
+        return f"create {waiter.name} again without what the scheduler refuses, or make room for it on {node}"
     elif waiter.reason == Reason.OTHER_GATE:
-        return f"have whatever set the other gate of {waiter.name}, such as Kueue, admit it"
+        return other_gate_fix(waiter)
     elif waiter.reason == UNANSWERED:
         return ASK_DOCTOR
     return None
@@ -74,7 +80,7 @@ def _to_get_a_node(view: View, claim: Claim, nodes: Sequence[Verdict]) -> list[s
 
 def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verdict] | None) -> Iterator[str]:
     gpu_class, claim_set = view.classes.get(claim.class_name), find_set(view, claim.ref)
-    if not gpu_class or len(claim_set.claims) > 1:
+    if not gpu_class or len(claim_set.claims) > 1 or claim.reservation:
         return
     if nodes is None:
         # The class's figure knows nothing of the claim's nodeSelector.
@@ -85,7 +91,9 @@ def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verd
     if largest <= 0 or (largest == claim.count and not how):
         return
     count = f"{largest} or fewer" if largest > 1 else "1"
-    if claim.origin:
+    if claim.on_demand:
+        yield f"create its pod or VM again, asking for {count} in its resources or its claimTemplate"
+    elif claim.origin:
         yield f"create its pod or VM again with a count of {count} in the claimTemplate"
     else:
         # A pod's request cannot change.

@@ -22,7 +22,8 @@ def claims_table(claims: Sequence[Claim], now: datetime, *, with_namespace: bool
     for claim in claims:
         order = (claim.namespace, claim.name, claim.class_name, claim.count)
         reason = Text(claim.waiting.reason, "yellow") if claim.waiting else None
-        rows.append((*order, phase_of(claim), claim.node, user_of(claim), reason, _age(now - claim.created))[first:])
+        user = f"reservation/{reservation_of(claim)}" if claim.reservation else user_of(claim)
+        rows.append((*order, phase_of(claim), claim.node, user, reason, age(now - claim.created))[first:])
     return Table(headers[first:], rows)
 
 
@@ -39,7 +40,14 @@ def summary(claim: Claim) -> dict[str, Any]:
         "usedBy": user_of(claim),
         "heldSince": claim.status.held_since if claim.holds else None,
         "waiting": {"reason": waiting.reason, "message": waiting.message} if waiting else None,
+        "reservation": reservation_of(claim),
+        "onDemand": claim.origin is not None,
     }
+
+
+def reservation_of(claim: Claim) -> str | None:
+    """For a block: its reservation's name."""
+    return claim.reservation.partition("/")[2] or None
 
 
 def phase_of(claim: Claim) -> Text:
@@ -60,7 +68,7 @@ def workload_of(pod: Pod) -> str:
     return f"vm/{owner.name}" if owner and owner.kind == kinds.VMI.name else f"pod/{pod.name}"
 
 
-def _age(age: timedelta) -> str:
-    seconds = max(int(age.total_seconds()), 0)
+def age(span: timedelta) -> str:
+    seconds = max(int(span.total_seconds()), 0)
     size, unit = next((each for each in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * each[0]), (1, "s"))
     return f"{seconds // size}{unit}"

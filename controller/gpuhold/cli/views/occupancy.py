@@ -9,6 +9,7 @@ from gpuhold.api.pods import Pod
 from gpuhold.cli.output import some
 from gpuhold.cli.session import CommandError
 from gpuhold.rules.cache.missing_units import missing_units, working_units
+from gpuhold.rules.cache.units_in_use import units_in_use
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 
@@ -44,6 +45,7 @@ def binder_config(view: View) -> Config:
         enabled=binder_is_enabled(view),
         resource_names=tuple(filter(None, setting(view, "resourceNames").split(","))),
         raw_requests=setting(view, "rawResourceNames") or Config.raw_requests,
+        publish_shares=view.cluster_settings.publishes_shares or not setting(view, "term"),
     )
 
 
@@ -67,11 +69,11 @@ def occupancies(view: View, node: Node, gpus: set[str]) -> dict[str, Occupancy]:
     installed, found = view.supply.installed(node.name), {}
     for resource in sorted(gpus.intersection(installed).union(expected, (claim.resource for claim in claims))):
         account = view.ledger.account(node.name, resource)
-        running = sum(claim.count for claim in claims if claim.resource == resource and view.is_running(claim))
+        running, unheld, raw = units_in_use(view, node.name, resource)
         working = working_units(view, node, resource)
         free = max(working - account.held - account.raw - view.renamed_units(node.name, resource), 0)
         lost = 0 if node.ready and new_name(view, node, resource) else missing_units(view, node, resource)
-        occupancy = Occupancy(running, account.held - running, account.raw, free, lost)
+        occupancy = Occupancy(running, account.held + unheld - running, raw, free, lost)
         if working or any(occupancy):
             found[resource] = occupancy
     return found

@@ -1,5 +1,6 @@
 """Pods and VMs that have not started on their claims, and why."""
 
+import re
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -7,6 +8,8 @@ from msgspec.structs import replace
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim
 from gpuhold.api.pods import Consumer, Pod
+from gpuhold.api.shares import PREFIX, parse_share
+from gpuhold.cli.views.claims import workload_of
 from gpuhold.cli.views.occupancy import binder_config
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.pod_checks import check_pod
@@ -33,12 +36,13 @@ def waiters_of(view: View, claim: Claim, *, sees_all: bool) -> list[Waiter]:
 
 
 def waiter_of(view: View, consumer: Consumer, *, sees_all: bool) -> Waiter | None:
-    name = f"{'vm' if consumer.kind is kinds.VMI else 'pod'}/{consumer.name}"
+    name = workload_of(consumer) if isinstance(consumer, Pod) else f"vm/{consumer.name}"
     pod = next((each for each in view.pods_of(consumer.uid) if not (each.node or each.finished or each.deleted)), None)
     if not pod:
         return None
     if not pod.gated:
-        message = f"the scheduler refuses it on its claims' node: {pod.scheduler_message}"
+        where = "on every node" if pod.free_shares else "on its claims' node"
+        message = f"the scheduler refuses it {where}: {scheduler_says(pod)}"
         return Waiter(name, UNSCHEDULABLE, message) if pod.unschedulable else None
     if refusal := check_pod(view, binder_config(view), consumer, pod if sees_all else _with_visible_volumes(view, pod)):
         return Waiter(name, refusal.reason.value, refusal.message)
@@ -46,6 +50,22 @@ def waiter_of(view: View, consumer: Consumer, *, sees_all: bool) -> Waiter | Non
         if (claim := view.claims.get(key)) and claim.waiting:
             return Waiter(name, claim.waiting.reason, f"claim {claim.name}: {claim.waiting.message}")
     return Waiter(name, UNANSWERED, ASK_DOCTOR)
+
+
+def scheduler_says(pod: Pod) -> str:
+    """Its message, with our words for each share."""
+
+    def in_words(found: re.Match[str]) -> str:
+        share = parse_share(found[1])
+        if share.reservation:
+            return f"node(s) had no room in reservation {share.reservation.partition('/')[2]}"
+        return f"node(s) had too few free units of class {share.class_name}"
+
+    return re.sub(rf"Insufficient ({re.escape(PREFIX)}[^\s,]*)", in_words, pod.scheduler_message)
+
+
+def other_gate_fix(waiter: Waiter) -> str:
+    return f"have whatever set the other gate of {waiter.name}, such as Kueue, admit it"
 
 
 def _with_visible_volumes(view: View, pod: Pod) -> Pod:

@@ -6,7 +6,8 @@ import pytest
 from gpuhold.admission.certificates import issue
 from gpuhold.admission.server import ROUTES
 from gpuhold.cli.checks.installation import certificate, unregistered
-from gpuhold.cli.checks.raw_use import MAKERS, raw_use_problems, raw_workload
+from gpuhold.cli.checks.raw_use import raw_use_problems
+from gpuhold.cli.checks.templates import MAKERS, unmodified_template
 from gpuhold.cli.commands.doctor import VIEW_CHECKS
 from gpuhold.cli.views.occupancy import occupancies
 from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
@@ -162,7 +163,8 @@ ASKING = {"devices": {"hostDevices": [{"deviceName": RESOURCE}], "gpus": None}}
 def test_a_stopped_vm_that_asks_for_a_gpu_itself_is_named_whatever_is_null(template, is_raw):
     (maker,) = (each for each in MAKERS if each.word == "vm")
     body = vm("desktop") | {"spec": {"template": template}}
-    assert raw_workload(maker, msgspec.json.encode(body), {RESOURCE}) == ("default/vm/desktop" if is_raw else None)
+    found = unmodified_template(maker, msgspec.json.encode(body), {RESOURCE})
+    assert (found and found.name) == ("default/vm/desktop" if is_raw else None)
 
 
 @pytest.mark.parametrize(("days", "level"), [(1, "ok"), (350, "warning"), (366, "fault")])
