@@ -142,7 +142,7 @@ def test_every_command_gives_what_it_gives_on_a_good_day(site, proxy, api, contr
         assert bad("claim a --class l40s --wait").out.startswith("Claim a holds 1 unit")
     assert bad("claim b --class l40s --wait").status == 0
 
-    readers = {command.name: "" for command in COMMANDS if command.name not in ("claim", "release")}
+    readers = {command.name: "" for command in COMMANDS if not command.needs_namespace}
     readers |= {"explain": "a", "drain-preview": "vm", "usage": "--month 2020-01"}
     for command in map(" ".join, readers.items()):
 
