@@ -6,5 +6,7 @@
 - name: Build gpuhold's image and deliver it
   hosts: "{{ image_hosts_pattern | default(gpu_hosts_pattern) | default('gpu_hosts' if groups.gpu_hosts | default([]) else 'localhost') }}"
   gather_facts: false
+  strategy: linear
+  tags: [image]
   roles:
     - gpuhold.k8s.image

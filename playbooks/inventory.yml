@@ -5,6 +5,8 @@
 - name: List the fleet's GPUs
   hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'all') }}"
   gather_facts: false
+  strategy: linear
+  tags: [inventory]
   vars:
     gpu_report_path: "{{ gpu_report_file | default('', true) | string | trim }}"
     gpu_cards_path: "{{ gpu_cards_file | default('', true) | string | trim }}"

@@ -21,8 +21,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         refuse_unread_sources(inventory_of(self._task))
-        choices = Choices(self._task, self._templar, self._task.args["role"])
-        acting = task_vars["inventory_hostname"]
+        role, acting = self._task.args["role"], task_vars["inventory_hostname"]
+        self._refuse_unfit_play(role, task_vars)
+        choices = Choices(self._task, self._templar, role)
         found: dict[str, Cluster] = {}
         clusters: dict[str, Cluster] = {}
         everyone = list(choices.of_run(acting, task_vars["ansible_play_batch"]))
@@ -52,7 +53,21 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             )
         # Hosts may reach the one cluster through kubeconfigs of their own.
         contexts = {name: clusters[f"host {name}"].context for name in choices.members}
-        return {"changed": False, "contexts": contexts, **target._asdict(), "title": str(target), "followed": followed}
+        named = {**target._asdict(), "title": str(target)}
+        return {"changed": False, "role": role, "contexts": contexts, "followed": followed, **named}
+
+    def _refuse_unfit_play(self, role: str, task_vars: Any) -> None:
+        strategy, batch = self._task.get_play().strategy, task_vars["ansible_play_batch"]
+        if role == "agent" and len(batch) > 1 and strategy.endswith(("free", "host_pinned")):
+            raise AnsibleActionFail(
+                f"The role agent compares the hosts with each other, which the strategy {strategy} does not allow. "
+                "Give this play strategy: linear."
+            )
+        gpu_hosts = set(task_vars["groups"].get("gpu_hosts", [])) & set(task_vars["ansible_play_hosts_all"])
+        if gpu_hosts and task_vars["ansible_play_hosts"] == ["localhost"] and "localhost" not in gpu_hosts:
+            raise AnsibleActionFail(
+                "Every GPU host has failed, and localhost lacks their variables. Cure what failed, and run this again."
+            )
 
 
 def _cluster_of(choice: Choice, prefix: str) -> Cluster:

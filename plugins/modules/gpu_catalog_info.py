@@ -199,13 +199,19 @@ def stored(client: ApiClient, plural: str, pending: Json) -> list[Json]:
         return []
 
 
+def gpu_nodes_after(client: ApiClient, pending: Json) -> list[Json]:
+    found = {item["metadata"]["name"]: item for item in stored(client, "gpunodes", pending)}
+    for name, status in pending.items():
+        # A report leaves the binder's part of the status as it is.
+        found.setdefault(name, {"metadata": {"name": name}}).setdefault("status", {}).update(status)
+    return list(found.values())
+
+
 def compare_with_cluster(
     client: ApiClient, entries: list[Json], listed: list[Json], new_classes: bool, pending: Json
 ) -> Proposal:
     classes = {item["metadata"]["name"]: item for item in stored(client, "gpuclasses", pending)}
-    gpu_nodes = [item for item in stored(client, "gpunodes", pending) if item["metadata"]["name"] not in pending]
-    gpu_nodes += [{"metadata": {"name": name}, "status": status} for name, status in pending.items()]
-    nodes = list(client.items("/api/v1/nodes"))
+    gpu_nodes, nodes = gpu_nodes_after(client, pending), list(client.items("/api/v1/nodes"))
     check_selectors("class", entries, "node_selector", nodes)
     names, handovers = [item["metadata"]["name"] for item in listed], []
     for name, entry, item in zip(names, entries, listed):

@@ -28,6 +28,7 @@ LONGEST_FILES = (
     "test_upgrade",
     "test_release",
     "test_uninstall",
+    "test_operating_the_playbooks",
     "test_render",
     "test_site",
     "test_install_refusals",

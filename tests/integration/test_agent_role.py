@@ -65,6 +65,12 @@ def test_an_update_goes_node_by_node_and_past_a_node_that_is_down(hosts, ansible
     assert [step for step, _ in dict.fromkeys(steps)] == ["stopped", "started", "stopped", "started"]
 
 
+def test_a_second_daemonset_in_another_namespace_is_refused_with_the_steps(hosts, ansible):
+    run = ansible.playbook("gpuhold.k8s.onboard", variables=DAEMONSET | {"agent_namespace": "gpuhold-2"}, check=False)
+    assert (run.returncode, run.changed) == (2, 0)
+    assert f"kubectl delete daemonset,serviceaccount gpu-node-agent -n {NAMESPACE}" in run.output
+
+
 def test_a_host_with_another_mode_loses_its_pod(hosts, ansible, api):
     ansible.hosts = {"a": hosts["a"] | DAEMONSET, "b": hosts["b"]}
     ansible.playbook("gpuhold.k8s.onboard")

@@ -81,7 +81,9 @@ def test_foreign_crds(refusal, api):
         api.wait_gone("CustomResourceDefinition", name)
 
 
-def test_check_mode_works_on_a_fresh_cluster_and_writes_nothing(ansible, api):
-    assert ansible.playbook("gpuhold.k8s.site", "--check", "--diff").changed == 5
+def test_a_first_check_without_reports_says_why_it_shows_no_class(ansible, api):
+    variables = {"agent_mode": "daemonset", "agent_image": "example.com/gpuhold:1"}
+    run = ansible.playbook("gpuhold.k8s.site", "--check", "--diff", variables=variables)
+    assert "Classes:  cannot be shown yet" in run.output
     assert api.list("CustomResourceDefinition") == []
     assert api.find("Namespace", "gpuhold-system") is None

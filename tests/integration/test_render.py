@@ -16,6 +16,10 @@ VARIABLES = {
     "binder_wait": False,
     "agent_mode": "daemonset",
     "agent_wait": False,
+    "catalog_classes": [
+        {"name": "l40s", "vendor": "nvidia", "model": "L40S", "mode": "container", "resource_name": "nvidia.com/gpu"}
+    ],
+    "catalog_budgets": [{"name": "acme", "namespaces": ["acme"], "limits": {"l40s": 2}}],
 }
 
 
@@ -83,8 +87,9 @@ def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane,
     assert api.get("PrometheusRule", "gpu-binder", NAMESPACE)["metadata"]["labels"]["release"] == "prometheus"
 
     applied = {event["objectRef"]["name"] for event in control_plane.writes("admin") if event["verb"] == "patch"}
-    assert applied == {name for _, name in rendered}
-    difference = control_plane.kubectl("diff", "--server-side", "--force-conflicts", "-f", str(folder))
+    assert applied == {name for _, name in rendered} >= {"l40s", "acme"}
+    # Without --force-conflicts, as an apply by hand would be.
+    difference = control_plane.kubectl("diff", "--server-side", "-f", str(folder))
     assert difference.returncode == 1, difference.stderr
     changed = [line for line in difference.stdout.splitlines() if line.startswith(("+ ", "- "))]
     assert [line for line in changed if not any(word in line for word in ("annotations:", "argocd", "fluxcd"))] == []
@@ -93,12 +98,25 @@ def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane,
     assert api.list("PrometheusRule") + api.list("ServiceMonitor") == []
 
 
+def test_every_hosts_mode_is_rendered_and_the_daemonset_takes_its_own_hosts_variables(lab_folder):
+    mixed = Ansible(lab_folder / "mixed")
+    mixed.hosts = {
+        "a": {"agent_mode": "none", "agent_interval": "5s"},
+        "b": {"agent_mode": "daemonset", "agent_image": "example.com/agent:1", "agent_interval": "1m"},
+        "c": {"agent_mode": "systemd"},
+    }
+    mixed.playbook("gpuhold.k8s.render", variables={"binder_mode": "external"}, env={"ANSIBLE_STRATEGY": "free"})
+    found = list(yaml.safe_load_all((mixed.folder / "gpuhold-manifests/3-agent.yaml").read_text()))
+    assert "gpuhold:gpunode-writer:kubelets" in [item["metadata"]["name"] for item in found]
+    (container,) = next(item for item in found if item["kind"] == "DaemonSet")["spec"]["template"]["spec"]["containers"]
+    assert (container["image"], container["args"][0]) == ("example.com/agent:1", "--interval=1m")
+
+
 @pytest.mark.parametrize(
     ("playbook", "variables", "said"),
     [
         ("render", {}, "gpuhold.k8s.image"),
         ("render", VARIABLES | {"binder_usage_retention": 400}, "binder_usage_retention must be a duration"),
-        ("render", VARIABLES | {"binder_usage_retention": "12m"}, "could mean months"),
         ("render", {"binder_mode": "external", "agent_mode": "daemonset"}, "The agent DaemonSet has no image"),
         ("render", VARIABLES | {"agent_interval": 30}, "agent_interval must be a duration"),
         ("render", VARIABLES | {"binder_raw_resource_names": "no"}, "must be one of: allowed, forbidden"),

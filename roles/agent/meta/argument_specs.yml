@@ -4,7 +4,7 @@ argument_specs:
     short_description: Run gpu-node-agent on GPU hosts
     description:
       - Gives each host of the play the agent that its O(agent_mode) names, and takes away any other.
-      - The cluster is reached from the control node. The DaemonSet is made from the first host's variables.
+      - The cluster is reached from the control node. The DaemonSet is made from the variables of the first host that it serves.
     options: &options
       agent_mode:
         description: How this host's agent runs. With V(none), only a playbook reports its GPUs.
@@ -107,6 +107,14 @@ argument_specs:
   preflight:
     short_description: Find each host's Node and check it, changing nothing
     description: Names all that is missing on the hosts and in the cluster.
+    options: *options
+  check_fleet:
+    short_description: Match the hosts to Nodes
+    description: The part of C(preflight) that needs all the hosts at once.
+    options: *options
+  offboard_fleet:
+    short_description: Match the hosts to Nodes
+    description: The part of C(offboard) that needs all the hosts at once.
     options: *options
   without_hosts:
     short_description: Set up the cluster's part alone, for Nodes that are in no inventory

@@ -4,7 +4,7 @@
     definition: "{{ agent_base_manifests + (agent_systemd_manifests if 'systemd' in agent_modes else []) }}"
     force_conflicts: true
     on_refusal: stop
-  when: agent_modes | reject('eq', 'none') | length > 0
+  diff: "{{ ansible_diff_mode and agent_cluster.installed }}"
   run_once: true # noqa: run-once[task]
   module_defaults:
     group/gpuhold.k8s.cluster: "{{ agent_connection }}"

@@ -1,34 +1,4 @@
 ---
-- name: Refuse a host that may not be touched
-  ansible.builtin.fail:
-    msg: agent_mode=systemd needs agent_manage_host=true. Set that, or choose daemonset or none.
-  when: not agent_manage_host | bool
-
-- name: Look for Python, systemd and kubelet
-  ansible.builtin.command:
-    argv:
-      - "{{ agent_python | trim }}"
-      - "-"
-      - "{{ agent_host_kubeconfig | trim }}"
-      - "{{ agent_pod_resources_socket | trim }}"
-      - "{{ agent_folder }}"
-    stdin: "{{ lookup('ansible.builtin.file', 'survey.py') }}"
-    expand_argument_vars: false
-  become: "{{ agent_become }}"
-  register: agent_survey
-  changed_when: false
-  failed_when: false
-  check_mode: false
-
-- name: Refuse a host that cannot run the agent
-  ansible.builtin.fail:
-    msg: >-
-      {{ agent_found.missing | join(' ') if agent_survey.rc | default(1) == 0 else
-         'Cannot run ' ~ agent_python ~ ' as root (' ~ (agent_survey.stderr | default('') or agent_survey.msg)
-         ~ '). Install Python 3.10 or newer, and set agent_python to it.' }}
-  when: agent_survey.rc | default(1) != 0 or agent_found.missing | length > 0
-
-- name: Find out which release the host needs
-  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
-  vars:
-    control_node_tasks: bundle_digest.yml
+- name: Choose the checks for each host's mode
+  ansible.builtin.include_tasks:
+    file: "{{ role_path }}/tasks/{{ 'check_systemd' if agent_mode == 'systemd' else 'check_node' }}.yml"

@@ -3,7 +3,7 @@
 - name: Take the DaemonSet's pod off the Node
   gpuhold.k8s.gpu_agent_nodes:
     modes: "{{ {agent_node_name: 'none'} }}"
-    namespace: "{{ agent_namespace }}"
+    namespace: "{{ agent_cluster.agent_namespaces | first | default(agent_namespace) }}"
     wait: true
     wait_timeout: "{{ agent_wait_timeout }}"
 

@@ -1,4 +1,9 @@
 ---
+- name: Let hosts write their own GPUNodes
+  ansible.builtin.import_tasks: ../../../playbooks/tasks/on_control_node.yml
+  vars:
+    control_node_tasks: access.yml
+
 - name: Build the agent's venv
   ansible.builtin.include_tasks: venv.yml
   when: agent_release not in agent_found.complete and not ansible_check_mode

@@ -11,7 +11,7 @@ agent_systemd_manifests:
   - "{{ lookup('ansible.builtin.template', 'kubelet-access.yaml.j2') }}"
 agent_workload_manifests:
   - "{{ lookup('ansible.builtin.template', 'daemonset-access.yaml.j2') }}"
-  - "{{ lookup('ansible.builtin.template', 'daemonset.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'daemonset.yaml.j2', template_vars=agent_pod_settings) }}"
 
 agent_rollout_step: "{{ agent_max_unavailable | string | replace(' ', '') }}"
 
@@ -22,9 +22,27 @@ agent_is_local: "{{ ansible_connection | default('ssh') in ['local', 'ansible.bu
 agent_become: "{{ gpu_become | default(not agent_is_local) }}"
 
 # Of the hosts that have not failed so far.
-agent_hosts: "{{ ansible_play_batch | map('extract', hostvars, 'agent_host') }}"
+agent_host_names: "{{ ansible_play_batch }}"
+agent_hosts: "{{ agent_host_names | map('extract', hostvars, 'agent_host') }}"
 agent_modes: "{{ agent_hosts | map(attribute='mode') + (['daemonset'] if agent_daemonset | bool else []) }}"
 agent_node_name: "{{ agent_cluster.node_names[inventory_hostname] }}"
+
+# The DaemonSet takes these from the first host that it serves. Another mode's host may have other paths, or no image.
+agent_host_settings:
+  agent_image: "{{ agent_image }}"
+  agent_image_pull_policy: "{{ agent_image_pull_policy }}"
+  agent_image_pull_secrets: "{{ agent_image_pull_secrets }}"
+  agent_node_selector: "{{ agent_node_selector }}"
+  agent_tolerations: "{{ agent_tolerations }}"
+  agent_resources: "{{ agent_resources }}"
+  agent_host_network: "{{ agent_host_network }}"
+  agent_probe_port: "{{ agent_probe_port }}"
+  agent_rollout_step: "{{ agent_rollout_step }}"
+  agent_interval: "{{ agent_interval }}"
+  agent_sysfs: "{{ agent_sysfs }}"
+  agent_procfs: "{{ agent_procfs }}"
+  agent_pod_resources_socket: "{{ agent_pod_resources_socket }}"
+agent_pod_settings: "{{ (agent_hosts | selectattr('mode', 'eq', 'daemonset') or agent_hosts)[0].settings }}"
 
 agent_unit: gpu-node-agent.service
 agent_unit_file: /etc/systemd/system/{{ agent_unit }}

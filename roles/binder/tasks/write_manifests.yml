@@ -28,3 +28,8 @@
       1-crds.yaml: "{{ binder_objects | selectattr('kind', 'eq', 'CustomResourceDefinition') }}"
       2-binder.yaml: "{{ binder_objects | rejectattr('kind', 'eq', 'CustomResourceDefinition') }}"
       3-agent.yaml: "{{ agent_rendered | default([]) | map('from_yaml_all') | flatten }}"
+      4-catalog.yaml: "{{ catalog_listed.budgets | default([]) + catalog_listed.classes | default([]) }}"
+
+- name: Say what the files leave out
+  ansible.builtin.debug:
+    msg: "{{ lookup('ansible.builtin.template', 'render-summary.txt.j2').splitlines() }}"

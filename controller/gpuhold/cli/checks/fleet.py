@@ -22,12 +22,18 @@ def check_fleet(view: View) -> list[Finding]:
 
 def _inventory(view: View, gpus: set[str]) -> Iterator[Problem]:
     # A host that is down cannot report, and has the other check.
-    unreported = [name for name, node in sorted(view.nodes.items()) if node.ready and name not in view.gpu_nodes]
+    in_service = (name for name, node in sorted(view.nodes.items()) if node.ready and not _retired(view, node))
+    unreported = [name for name in in_service if name not in view.gpu_nodes]
     if missing := tuple(name for name in unreported if any(view.supply.installed(name).get(each) for each in gpus)):
         message = f"no GPUNode, so a lost card would go unnoticed: {some(missing)}"
-        yield Problem(Level.FAULT, message, f"{RUN_ONBOARD} with these hosts in the inventory", missing)
+        fix = f"{RUN_ONBOARD} with these hosts in the inventory, or retire them with 'kubectl cordon'"
+        yield Problem(Level.FAULT, message, fix, missing)
     elif not view.gpu_nodes:
         yield Problem(Level.WARNING, "no host has reported GPUs", RUN_ONBOARD)
+
+
+def _retired(view: View, node: Node) -> bool:
+    return node.cordoned and not any(claim.holds for claim in view.claims_on(node.name))
 
 
 def _losses(view: View, gpus: set[str]) -> Iterator[Problem]:

@@ -56,6 +56,15 @@ def test_each_problem_is_found(cluster, body, problem):
     assert problem in "\n".join(problems(cluster))
 
 
+def test_a_cordoned_node_needs_no_gpu_node_unless_it_has_holds(cluster):
+    cluster.add(node("retired", 1))
+    for name in ("retired", "n"):
+        cluster.patch("Node", name, {"spec": {"unschedulable": True}})
+    assert not any("no GPUNode" in each for each in problems(cluster))
+    cluster.delete("GPUNode", "n")
+    assert "fault: no GPUNode, so a lost card would go unnoticed: n" in problems(cluster)
+
+
 def test_a_lost_card_is_a_fault_at_once_and_its_claim_is_named_after_the_grace(cluster):
     cluster.patch("GPUNode", "n", {"status": {"degraded": [{"resourceName": RESOURCE, "usable": 1}]}})
     assert problems(cluster) == [f"fault: n has lost 1 of {RESOURCE}"]

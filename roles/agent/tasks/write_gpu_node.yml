@@ -5,3 +5,4 @@
     facts: "{{ ansible_facts.gpu }}"
     kubeconfig: "{{ agent_connection.kubeconfig }}"
     context: "{{ agent_connection.context }}"
+  register: agent_report

@@ -1,0 +1,11 @@
+---
+# The role runs on the control node. The GPU hosts are named so that their group's variables apply and --limit
+# does not skip the play; none is contacted.
+- name: Install gpuhold in the cluster
+  hosts: "{{ gpu_hosts_pattern | default('gpu_hosts' if 'gpu_hosts' in groups else 'localhost') }},localhost"
+  gather_facts: false
+  strategy: linear
+  run_once: true # noqa: run-once[play]
+  tags: [install, binder]
+  roles:
+    - gpuhold.k8s.binder
