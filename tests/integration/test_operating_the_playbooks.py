@@ -58,7 +58,7 @@ def test_a_host_that_stops_answering_counts_against_its_batch(hosts, ansible, ap
 
 
 def test_site_works_under_the_free_strategy_and_ends_with_one_screen(hosts, ansible, api):
-    ansible.hosts = hosts
+    ansible.hosts = hosts | {"c": hosts["c"] | {"binder_replicas": 3}}
     local = ansible.folder / "host_vars/localhost.yml"
     local.parent.mkdir()
     local.write_text(yaml.safe_dump({"catalog_budgets": BUDGETS}))
@@ -68,6 +68,7 @@ def test_site_works_under_the_free_strategy_and_ends_with_one_screen(hosts, ansi
     assert reported(api) == ["a", "b", "c"]
     assert "Apply the CRDs" not in run.output
     assert "[WARNING]: catalog_budgets of localhost is ignored" in run.output
+    assert "[WARNING]: binder_replicas of c is ignored" in run.output
     for line in "Nodes:    3 (a, b, c)", "Cards:    12 (12 L40S)", "Classes:  1 (l40s)", "Warnings: catalog_budgets of":
         assert line in ending(run)
     assert len(ending(run).splitlines()) <= 24
@@ -89,3 +90,16 @@ def test_offboard_warns_of_each_node_that_can_still_get_holds(hosts, ansible, ap
     run = ansible.playbook("gpuhold.k8s.offboard", "--limit", "b,c")
     assert reported(api) == ["a"]
     assert re.search(r"WARNING.*Orders can still be held on b, where .* kubectl cordon b$", run.output, re.MULTILINE)
+
+
+def test_a_users_play_is_told_that_the_agent_needs_the_linear_strategy(hosts, ansible):
+    play = {"hosts": "a,b", "gather_facts": False, "strategy": "free", "roles": ["gpuhold.k8s.agent"]}
+    (ansible.folder / "free.yml").write_text(yaml.safe_dump([play]))
+    assert "Give this play strategy: linear" in ansible.playbook(ansible.folder / "free.yml", check=False).output
+
+
+def test_localhost_does_not_publish_the_catalog_for_hosts_that_have_all_failed(hosts, ansible):
+    # Ansible stops by itself only when they all fail in one play. Here one fails a play before the other.
+    ansible.hosts = {"stray": hosts["b"], "b": hosts["b"] | {"agent_mode": "ssh"}}
+    run = ansible.playbook("gpuhold.k8s.site", "--skip-tags", "install", check=False)
+    assert "Every GPU host has failed" in run.output

@@ -18,7 +18,7 @@
       identity:
         name: "{{ inventory_hostname }}"
         node_name: "{{ gpu_node_name | default('', true) }}"
-        aliases: "{{ [ansible_host | default('')] + (agent_answers[:1] if agent_has_own_name else []) }}"
+        aliases: "{{ [ansible_host | default(''), agent_answers | first | default('') if agent_has_own_name else ''] }}"
   vars:
     agent_answers: "{{ agent_glance.stdout_lines | default([]) }}"
     # Over a local connection the name is the control node's, which fits only localhost.
