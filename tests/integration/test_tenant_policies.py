@@ -224,7 +224,7 @@ def forged_launcher():
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        (pod("p", {RESOURCE: 1}), f"hands out {RESOURCE} only through claims; create a GPUClaim"),
+        (pod("p", {RESOURCE: 1}), f"hands out {RESOURCE} only through claims and reservations; create a"),
         (pod("p", {RESOURCE: 1}), "with kubectl debug, add --profile=general --keep-labels --keep-annotations"),
         (pod("p", initContainers=[WANTS_A_GPU]), "only through claims"),
         (pod("p", initContainers=[WANTS_A_GPU | {"restartPolicy": "Always"}]), "only through claims"),
