@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import grpc
@@ -103,7 +104,8 @@ class Kubelet:
     def finish(self, name, namespace="default", phase="Succeeded"):
         """End a pod and free its devices."""
         with self._lock:
-            self._api.patch_status("Pod", name, _pod_status(phase), namespace)
+            pod = self._api.get("Pod", name, namespace)
+            self._patch_status(pod, {"status": _ended_status(pod, phase)})
             self._held.pop((namespace, name), None)
 
     def _mark_all(self, healthy):
@@ -159,7 +161,7 @@ class Kubelet:
             uid, namespace, name = (pod["metadata"][key] for key in ("uid", "namespace", "name"))
             if "deletionTimestamp" in pod["metadata"]:
                 if pod["status"]["phase"] not in FINISHED:
-                    self._set_status(pod, _pod_status("Failed"))
+                    self._set_status(pod, _ended_status(pod, "Failed"))
                 if pod["metadata"].get("deletionGracePeriodSeconds"):
                     self._api.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions={"uid": uid})
             elif uid in running and uid not in self._started:
@@ -185,9 +187,12 @@ class Kubelet:
         self._held[key] = held
 
     def _set_status(self, pod, status):
+        self._patch_status(pod, {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status})
+
+    def _patch_status(self, pod, patch):
+        """A strategic merge keeps the conditions of others, such as the scheduler's PodScheduled."""
         metadata = pod["metadata"]
         path = f"{self._api.path('Pod', metadata['name'], metadata['namespace'])}/status"
-        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
         self._api.request("PATCH", path, patch, "application/strategic-merge-patch+json")
 
 
@@ -201,3 +206,9 @@ def _should_run(pod):
 
 def _pod_status(phase):
     return {"phase": phase, "conditions": [{"type": "Ready", "status": str(phase == "Running")}]}
+
+
+def _ended_status(pod, phase):
+    ended = {"exitCode": int(phase == "Failed"), "finishedAt": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    containers = [{"name": each["name"], "state": {"terminated": ended}} for each in pod["spec"]["containers"]]
+    return _pod_status(phase) | {"containerStatuses": containers}
