@@ -23,10 +23,15 @@ def check_overlaps(classes: Sequence[Json], listed: Collection[str], sellers: Se
         if not shared:
             continue
         fix = "Give them node_selectors or hardware that tell their nodes apart"
-        if second not in listed:
+        if pair[1]["metadata"].get("deletionTimestamp"):
+            fix = (
+                f"{second} is being removed, but has those nodes until its last claim ends. Release its claims first, "
+                f"or give {first} a node_selector for other nodes"
+            )
+        elif second not in listed:
             fix = (
                 f"List it under the name {second} to replace that class, list both with node_selectors or hardware "
-                f"that tell their nodes apart, or first run kubectl delete gpuclass {second} and end its claims"
+                f"that tell their nodes apart, or end its claims and list it with state: absent"
             )
         raise DefinitionError(
             f"The class {first} overlaps the {'listed' if second in listed else 'published'} class {second}: both "

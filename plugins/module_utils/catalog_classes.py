@@ -17,6 +17,7 @@ _SPEC_FIELDS = {
     "mode": "mode",
     "profile": "profile",
     "display_name": "displayName",
+    "default": "default",
     "memory": "memory",
     "max_count": "maxCount",
     "on_cordon": "onCordon",

@@ -34,20 +34,32 @@ options:
     description: By Node name, a status to assume for its GPUNode, as M(gpuhold.k8s.gpu_node) returns in check mode.
     type: dict
     default: {}
+  prune:
+    description:
+      - Put in RV(removals) what the field manager V(gpuhold-catalog) published and no entry names. Otherwise a
+        warning names it. Either needs O(compare) or O(propose).
+      - With O(propose), classes that were proposed stay.
+    type: bool
+    default: false
   classes:
-    description: Classes to publish as they are.
+    description: Classes to publish as they are. All but O(classes[].name) is ignored in one that is absent.
     type: list
     elements: dict
     default: []
     suboptions:
       name: {description: The name that claims use., type: str, required: true}
-      vendor: {description: The maker. It cannot change later., type: str, required: true}
-      model: {description: The card. It cannot change later., type: str, required: true}
-      mode:
-        description: V(passthrough), V(vgpu) or V(container). It cannot change later.
+      state:
+        description: A class that is V(absent) is removed, and never proposed. Its holds stay until they are released.
         type: str
-        required: true
-      resource_name: {description: The device plugin's resource name., type: str, required: true}
+        choices: [present, absent]
+        default: present
+      vendor: {description: The maker. Required. It cannot change later., type: str}
+      model: {description: The card. Required. It cannot change later., type: str}
+      mode:
+        description: V(passthrough), V(vgpu) or V(container). Required. It cannot change later.
+        type: str
+      resource_name: {description: The device plugin's resource name. Required., type: str}
+      default: {description: Prefer this class where several could serve a pod that names none., type: bool}
       profile: {description: The vGPU type. Only for mode V(vgpu)., type: str}
       display_name: {description: The name shown to tenants., type: str}
       memory: {description: One unit's memory as a quantity., type: str}
@@ -74,7 +86,12 @@ options:
     default: []
     suboptions:
       name: {description: The GPUBudget's name., type: str, required: true}
-      limits: {description: The most units by class name or as V(total) for all classes., type: dict, required: true}
+      state:
+        description: A budget that is V(absent) is removed.
+        type: str
+        choices: [present, absent]
+        default: present
+      limits: {description: The most units by class name or as V(total) for all classes. Required., type: dict}
       namespaces: {description: The namespaces by name., type: list, elements: str}
       namespace_selector:
         description:
@@ -113,34 +130,42 @@ hardware:
   returned: success
   type: list
   elements: dict
+removals:
+  description:
+    - The budgets and then the classes to delete, once the rest is published.
+    - M(gpuhold.k8s.k8s_apply) deletes in reverse order, so that no class outlasts its cap.
+  returned: success
+  type: list
+  elements: dict
 """
 
-from collections import Counter
 from typing import Any
 
-from ..module_utils.catalog_budgets import gpu_budget, unknown_classes, unused_selectors
-from ..module_utils.catalog_classes import gpu_class, take_over_hardware
-from ..module_utils.catalog_labels import check_spelling
-from ..module_utils.catalog_proposal import Proposal, propose
+from ..module_utils.catalog_plan import CatalogPlan
 from ..module_utils.cluster_module import cluster_module
-from ..module_utils.gpuhold_host.api_client import GPU_API, ApiClient, ClusterError, Json, KindNotServedError
+from ..module_utils.gpuhold_host.api_client import ClusterError, KindNotServedError
 from ..module_utils.manifests import DefinitionError
 
+STATE = {"type": "str", "choices": ["present", "absent"], "default": "present"}
 ARGUMENTS: dict[str, Any] = {
     "propose": {"type": "bool", "default": True},
     "compare": {"type": "bool", "default": False},
     "offline": {"type": "bool", "default": False},
     "pending_reports": {"type": "dict", "default": {}},
+    "prune": {"type": "bool", "default": False},
     "classes": {
         "type": "list",
         "elements": "dict",
         "default": [],
+        "required_if": [("state", "present", ["vendor", "model", "mode", "resource_name"])],
         "options": {
             "name": {"type": "str", "required": True},
-            "vendor": {"type": "str", "required": True},
-            "model": {"type": "str", "required": True},
-            "mode": {"type": "str", "required": True},
-            "resource_name": {"type": "str", "required": True},
+            "state": STATE,
+            "vendor": {"type": "str"},
+            "model": {"type": "str"},
+            "mode": {"type": "str"},
+            "resource_name": {"type": "str"},
+            "default": {"type": "bool"},
             "profile": {"type": "str"},
             "display_name": {"type": "str"},
             "memory": {"type": "str"},
@@ -165,9 +190,11 @@ ARGUMENTS: dict[str, Any] = {
         "type": "list",
         "elements": "dict",
         "default": [],
+        "required_if": [("state", "present", ["limits"])],
         "options": {
             "name": {"type": "str", "required": True},
-            "limits": {"type": "dict", "required": True},
+            "state": STATE,
+            "limits": {"type": "dict"},
             "namespaces": {"type": "list", "elements": "str"},
             "namespace_selector": {"type": "dict"},
         },
@@ -175,91 +202,29 @@ ARGUMENTS: dict[str, Any] = {
 }
 
 
-def check_names(noun: str, items: list[Json]) -> None:
-    for name, times in Counter(item["metadata"]["name"] for item in items).items():
-        if times > 1:
-            raise DefinitionError(f"The {noun} {name} is listed {times} times. Give each {noun} its own name.")
-
-
-def check_selectors(noun: str, entries: list[Json], option: str, labelled: list[Json]) -> None:
-    for entry in entries:
-        try:
-            check_spelling(entry[option], labelled)
-        except ValueError as error:
-            raise DefinitionError(f"The {noun} {entry['name']} {error}. Nothing was changed.") from None
-
-
-def stored(client: ApiClient, plural: str, pending: Json) -> list[Json]:
-    try:
-        return list(client.items(f"{GPU_API}/{plural}"))
-    except KindNotServedError:
-        # A check that pretended to write reports may have pretended to install the CRDs too.
-        if not pending:
-            raise
-        return []
-
-
-def gpu_nodes_after(client: ApiClient, pending: Json) -> list[Json]:
-    found = {item["metadata"]["name"]: item for item in stored(client, "gpunodes", pending)}
-    for name, status in pending.items():
-        # A report leaves the binder's part of the status as it is.
-        found.setdefault(name, {"metadata": {"name": name}}).setdefault("status", {}).update(status)
-    return list(found.values())
-
-
-def compare_with_cluster(
-    client: ApiClient, entries: list[Json], listed: list[Json], new_classes: bool, pending: Json
-) -> Proposal:
-    classes = {item["metadata"]["name"]: item for item in stored(client, "gpuclasses", pending)}
-    gpu_nodes, nodes = gpu_nodes_after(client, pending), list(client.items("/api/v1/nodes"))
-    check_selectors("class", entries, "node_selector", nodes)
-    names, handovers = [item["metadata"]["name"] for item in listed], []
-    for name, entry, item in zip(names, entries, listed):
-        if name in classes:
-            handovers += take_over_hardware(entry, item, classes[name])
-        classes[name] = item
-    claims = stored(client, "gpuclaims", pending)
-    proposal = propose(gpu_nodes, nodes, list(classes.values()), names, claims, new_classes)
-    proposal.hardware += handovers
-    if new_classes and not (classes or proposal.classes or proposal.warnings):
-        proposal.warnings.append(
-            "The catalog is empty: no GPUNode reports a GPU that a device plugin offers. "
-            "Install the vendor's device plugin, then run gpuhold.k8s.site again."
-        )
-    return proposal
-
-
-def budget_warnings(client: ApiClient, entries: list[Json], budgets: list[Json], classes: list[Json]) -> list[str]:
-    published = list(client.items(f"{GPU_API}/gpuclasses", metadata_only=True))
-    namespaces = list(client.items("/api/v1/namespaces", metadata_only=True))
-    check_selectors("budget", entries, "namespace_selector", namespaces)
-    return unknown_classes(budgets, published + classes) + unused_selectors(budgets, namespaces)
-
-
 def main() -> None:
     module, client = cluster_module(ARGUMENTS)
-    params, proposal = module.params, Proposal()
+    params = module.params
     try:
-        listed = [gpu_class(entry) for entry in params["classes"]]
-        budgets = [gpu_budget(entry) for entry in params["budgets"]]
-        check_names("class", listed)
-        check_names("budget", budgets)
+        plan = CatalogPlan(params["classes"], params["budgets"])
         if (params["propose"] or params["compare"]) and not params["offline"]:
             pending = params["pending_reports"]
-            proposal = compare_with_cluster(client, params["classes"], listed, params["propose"], pending)
-        if budgets and not params["offline"]:
-            proposal.warnings += budget_warnings(client, params["budgets"], budgets, listed + proposal.classes)
+            plan.compare_classes(client, pending, new_classes=params["propose"], prune=params["prune"])
+            plan.compare_budgets(client, prune=params["prune"])
+        if not params["offline"]:
+            plan.check_budgets(client)
     except (ClusterError, DefinitionError) as error:
         if not (module.check_mode and isinstance(error, KindNotServedError)):
             module.fail_json(msg=str(error))
-    for warning in proposal.warnings:
+    for warning in plan.warnings:
         module.warn(warning)
     module.exit_json(
         changed=False,
-        classes=listed + proposal.classes,
-        budgets=budgets,
-        nodes=proposal.nodes,
-        hardware=proposal.hardware,
+        classes=plan.classes,
+        budgets=plan.budgets,
+        nodes=plan.nodes,
+        hardware=plan.hardware,
+        removals=plan.removals,
     )
 
 

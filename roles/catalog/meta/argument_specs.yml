@@ -5,7 +5,8 @@ argument_specs:
     description:
       - Publishes the listed classes, or proposes classes from the GPUNodes.
       - Adds C(hardware) to each unlisted class whose Nodes all report the same.
-      - Publishes the listed budgets, before any class. It never deletes a class or a budget.
+      - Publishes the listed budgets, before any class.
+      - Then removes those that are listed as absent. It never ends a hold.
       - Runs once, on the control node, whichever hosts the play has.
     options:
       catalog_kubeconfig:
@@ -24,6 +25,10 @@ argument_specs:
         type: list
         elements: dict
         default: []
+      catalog_prune:
+        description: Also remove the classes and budgets that this role published and that are no longer listed.
+        type: bool
+        default: false
       catalog_propose:
         description: Propose classes for GPUs that no class sells. By default, only when none is listed.
         type: bool

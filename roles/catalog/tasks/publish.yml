@@ -4,6 +4,7 @@
     classes: "{{ catalog_classes }}"
     budgets: "{{ catalog_budgets }}"
     propose: "{{ catalog_propose }}"
+    prune: "{{ catalog_prune }}"
     compare: true
     pending_reports: "{{ catalog_pending_reports | default({}) }}"
   register: catalog_plan
@@ -30,3 +31,11 @@
     field_manager: gpuhold-catalog
     force_conflicts: true
   when: (catalog_plan.nodes + catalog_plan.classes) | length > 0
+
+# Last, so that a renamed budget caps under its new name before it stops under the old.
+- name: Remove the classes and the budgets that are not wanted
+  gpuhold.k8s.k8s_apply:
+    definition: "{{ catalog_plan.removals }}"
+    state: absent
+    on_refusal: stop
+  when: catalog_plan.removals | length > 0
