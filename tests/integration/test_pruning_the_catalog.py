@@ -31,7 +31,9 @@ def shop(api, publish):
     api.create(objects.node("spare", {"example.com/idle": 2}))
     api.create(objects.gpu_class("by-hand", "example.com/other"))
     api.create(objects.gpu_budget("by-hand", {"total": 9}))
-    publish(classes=[entry("shop", fleet.resource), entry("idle", "example.com/idle")], budgets=[budget("acme", 2)])
+    classes = [entry("shop", fleet.resource) | {"default": "yes"}, entry("idle", "example.com/idle")]
+    publish(classes=classes, budgets=[budget("acme", 2)])
+    assert api.get("GPUClass", "shop")["spec"]["default"] is True
     fleet.hold("train", "a")
     return fleet
 
