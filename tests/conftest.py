@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from lab.binaries import cache_home
+from lab.collection import make_importable
 from lab.process import AMBIENT_PREFIXES
+
+make_importable()
 
 
 def pytest_configure(config):
