@@ -76,6 +76,14 @@ def test_a_node_that_is_not_onboarded_is_not_selected():
     assert labels(proposal) == {"a": specs(proposal)["t4"]["nodeSelector"]}
 
 
+def test_a_nodes_shares_are_not_taken_for_gpus():
+    gpu_node, plain = host("a", card("T4"))
+    with_shares = node("a", {GPU: 1, f"gpuhold.free.t4.{GPU}": 1, f"gpuhold.held.ml.team.{GPU}": 1})
+    with_shares["metadata"] = plain["metadata"]
+    assert proposal_for((gpu_node, with_shares)) == proposal_for((gpu_node, plain))
+    assert list(specs(proposal_for((gpu_node, with_shares)))) == ["t4"]
+
+
 def test_an_unhealthy_card_does_not_make_a_host_mixed():
     assert list(specs(proposal_for(host("a", card("T4", allocatable=4), card("T4", allocatable=0))))) == [
         "t4-shared-x4"

@@ -183,6 +183,8 @@ spec:
                                 self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                                 && !self.contains('kubernetes.io/') && !self.startsWith('requests.')
                               message: must be an extended resource name as the Node's allocatable shows it, such as nvidia.com/gpu
+                            - rule: "!self.startsWith('gpuhold.')"
+                              message: this is a share, which only counts GPUs; name the device plugin's resource, such as nvidia.com/gpu
             status:
               description: What the binder sees.
               type: object
