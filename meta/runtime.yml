@@ -8,5 +8,6 @@ action_groups:
     - gpu_cluster_info
     - gpu_node
     - gpu_node_info
+    - gpu_reservation
     - gpu_uninstall
     - k8s_apply

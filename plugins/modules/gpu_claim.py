@@ -123,54 +123,12 @@ reason:
   sample: Capacity
 """
 
-from typing import Any
-
-from ..module_utils.applier import Outcome
-from ..module_utils.claims import Claims, OrderRefusedError, claim_identity, claim_order, summary, with_metadata
-from ..module_utils.cluster_module import cluster_module
-from ..module_utils.gpuhold_host.api_client import ClusterError, Json
-from ..module_utils.manifests import content
-
-ARGUMENTS: dict[str, Any] = {
-    "name": {"type": "str", "required": True},
-    "namespace": {"type": "str", "required": True},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "class_name": {"type": "str"},
-    "count": {"type": "int", "default": 1},
-    "node_selector": {"type": "dict"},
-    "labels": {"type": "dict"},
-    "annotations": {"type": "dict"},
-    "queue": {"type": "bool", "default": False},
-    "wait": {"type": "bool", "default": False},
-    "wait_timeout": {"type": "int", "default": 120},
-}
+from ..module_utils.claims import Claims
+from ..module_utils.order_module import run_order_module
 
 
 def main() -> None:
-    module, client = cluster_module(ARGUMENTS, required_if=[("state", "present", ["class_name"])])
-    params, claims = module.params, Claims(client, module.check_mode)
-    outcome = Outcome(None, None, None)
-    result: Json = {"changed": False}
-    try:
-        identity = claim_identity(params["name"], params["namespace"])
-        if params["state"] == "present":
-            order = claim_order(identity, params["class_name"] or "", params["count"], params["node_selector"])
-            order = with_metadata(order, params["labels"], params["annotations"], params["queue"])
-            claims.check_selector(params["node_selector"])
-            outcome, wait = claims.order(order), claims.wait_until_held
-        else:
-            outcome, wait = claims.give_back(identity), claims.wait_until_gone
-        # Taken before the wait, during which the binder changes the claim too.
-        result["changed"] = outcome.changed
-        if module._diff:
-            result["diff"] = {"before": content(outcome.before), "after": content(outcome.after)}
-        if params["wait"] and not module.check_mode:
-            wait(outcome, params["wait_timeout"])
-    except OrderRefusedError as error:
-        module.fail_json(msg=str(error), **result, **{**summary(None), "reason": error.reason})
-    except ClusterError as error:
-        module.fail_json(msg=str(error), **result, **summary(outcome.after))
-    module.exit_json(**result, **summary(outcome.after))
+    run_order_module(Claims)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""The module gpu_claim, with a namespace administrator's rights."""
+"""The modules gpu_claim and gpu_reservation, with a namespace administrator's rights."""
 
 import json
 
 import pytest
 
 from lab.fleet import Fleet
-from lab.objects import gpu_claim
+from lab.objects import gpu_claim, pod
 from lab.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io"
@@ -35,10 +35,10 @@ def run(api, ansible, control_plane, fleet):
     common = {"kubeconfig": control_plane.kubeconfig_for("tenant"), "namespace": "shop", "class_name": "shop"}
     saved = ansible.folder / "results.json"
 
-    def run_tasks(*tasks):
+    def run_tasks(*tasks, module="gpu_claim"):
         play = [
             {
-                "gpuhold.k8s.gpu_claim": common | {key: value for key, value in task.items() if key != "check_mode"},
+                f"gpuhold.k8s.{module}": common | {key: value for key, value in task.items() if key != "check_mode"},
                 "check_mode": task.get("check_mode", False),
                 "register": f"result{number}",
                 "ignore_errors": True,
@@ -65,6 +65,46 @@ def test_it_orders_once_keeps_the_hold_from_a_changed_order_and_gives_it_back(ru
     assert "is for 2 of class shop on nodes with slot=a, and cannot change to 3" in results[3]["msg"]
     assert results[-1]["phase"] is None
     assert [record["from"] for record in fleet.records()] == [held["held_since"]]
+
+
+def test_a_reservation_is_ordered_resized_and_given_back(run, api):
+    fleet = Fleet(api, "pool", {"a": 2, "b": 2})
+    order = {"name": "team", "class_name": "pool", "count": 2, "wait": True, "wait_timeout": 60}
+    order |= {"pod_selector": {"tier": 1}, "labels": {"contract": 7}, "annotations": {"paid": True}}
+    refused, first, grown, kept, other, too_many = run(
+        order | {"replicas": 3},
+        order,
+        order | {"replicas": "2"},
+        order,
+        order | {"count": 1},
+        order | {"replicas": 3, "wait_timeout": 2},
+        module="gpu_reservation",
+    )
+
+    def figures(result):
+        return [result[key] for key in ("failed", "changed", "phase", "ready", "replicas", "held_units", "reason")]
+
+    assert figures(refused) == [True, False, None, False, 0, 0, "Capacity"]
+    assert refused["msg"].endswith("set queue: true.")
+    assert figures(first) == [False, True, "Active", True, 1, 2, None]
+    assert figures(grown) == [False, True, "Active", True, 2, 4, None]
+    assert figures(kept) == [False, False, "Active", True, 2, 4, None]
+    assert "cannot change to 1 of class pool. Order another reservation" in other["msg"]
+    assert figures(too_many) == [True, True, "Active", False, 2, 4, "Capacity"]
+    stored = api.get("GPUReservation", "team", "shop")
+    assert stored["spec"]["podSelector"] == {"matchLabels": {"tier": "1"}}
+    assert (stored["metadata"]["labels"], stored["metadata"]["annotations"]) == ({"contract": "7"}, {"paid": "true"})
+
+    api.create(pod("user", {fleet.resource: 1}, namespace="shop", labels={"tier": "1"}))
+    binding = {"metadata": {"name": "user"}, "target": {"name": "pool-a"}}
+    api.request("POST", f"{api.path('Pod', 'user', 'shop')}/binding", binding)
+    api.wait_for("GPUReservation", "team", lambda found: found["status"]["usedUnits"] == 1, "shop")
+    absent = {"name": "team", "state": "absent", "wait": True}
+    (in_use,) = run(absent | {"wait_timeout": 1}, module="gpu_reservation")
+    assert "the pods and VMs that use 1 of its units" in in_use["msg"]
+    api.delete("Pod", "user", "shop", gracePeriodSeconds=0)
+    (gone,) = run(absent, module="gpu_reservation")
+    assert figures(gone) == [False, False, None, False, 0, 0, None]
 
 
 def test_labels_and_annotations_follow_the_task_and_spare_those_of_others(run, fleet, api):
