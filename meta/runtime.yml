@@ -9,5 +9,6 @@ action_groups:
     - gpu_node
     - gpu_node_info
     - gpu_reservation
+    - gpu_share_removal
     - gpu_uninstall
     - k8s_apply

@@ -4,41 +4,35 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple, TypeVar
 
 from .applier import POLL_INTERVAL, Applier, Outcome, TimedOutError
-from .gpuhold_host.api_client import ApiClient, ApiError, Json, KindNotServedError, segment
+from .gpuhold_host.api_client import ApiClient, ApiError, Json
 from .gpuhold_host.api_retries import BUSY
 from .install_checks import OWNER_LABEL
+from .kinds import (
+    CLUSTER_ROLE_BINDING,
+    GPU_VERSION,
+    GROUP,
+    LEASE,
+    NAMESPACE,
+    NODE,
+    POD,
+    SETTINGS,
+    USAGE_RECORD,
+    Kind,
+    find,
+)
 from .manifests import title
+from .parallel import for_each
+from .share_removal import ShareRemoval
 
-GROUP = "gpu.cozystack.io"
 SCHEDULING_GATE = f"{GROUP}/claims"
 NODE_LABEL_PREFIXES = (f"offer.{GROUP}/", f"{GROUP}/agent")
 OURS = {"labelSelector": f"{OWNER_LABEL}=gpuhold"}
-REQUESTS_AT_ONCE = 8
 
-T = TypeVar("T")
-
-
-class Kind(NamedTuple):
-    api_version: str
-    name: str
-    plural: str = ""
-
-    def path(self, namespace: str | None = None) -> str:
-        base = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
-        scope = f"/namespaces/{segment(namespace)}" if namespace else ""
-        return f"{base}{scope}/{self.plural or self.name.lower() + 's'}"
-
-
-_ADMISSION, _RBAC, _GPU = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1", f"{GROUP}/v1alpha1"
+_ADMISSION, _RBAC = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1"
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-NAMESPACE, NODE, POD = Kind("v1", "Namespace"), Kind("v1", "Node"), Kind("v1", "Pod")
-CLAIM = Kind(_GPU, "GPUClaim")
-USAGE_RECORD, SETTINGS = Kind(_GPU, "GPUUsageRecord"), Kind(_GPU, "GPUSettings", "gpusettings")
 
 # First, because each of these refuses requests once the binder or the settings are gone.
 GUARDS = (
@@ -46,6 +40,8 @@ GUARDS = (
     Kind(_ADMISSION, "ValidatingAdmissionPolicyBinding"),
     Kind(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
 )
+# These refuse nobody but the binder, and confine its right to Nodes. They stay until it has lost that.
+NODE_GUARDS = ("gpuhold-node-shares", "gpuhold-node-fence")
 WORKLOADS = (
     Kind("monitoring.coreos.com/v1", "PrometheusRule"),
     Kind("monitoring.coreos.com/v1", "ServiceMonitor"),
@@ -60,7 +56,7 @@ RIGHTS = (
     Kind("v1", "ServiceAccount"),
 )
 MADE_BY_THE_BINDER = (
-    (Kind("coordination.k8s.io/v1", "Lease"), "gpu-binder"),
+    (LEASE, "gpu-binder"),
     (Kind("v1", "Secret"), "gpu-binder-webhook-tls"),
     (Kind("v1", "ConfigMap"), "cozystack-gpu-settings"),
 )
@@ -94,16 +90,21 @@ class Removal:
 
     def uninstall(self) -> None:
         # Only policies narrow these grants, to a host's own GPUNode and a VM's annotation. They must not outlive them.
-        grants = self._find(Kind(_RBAC, "ClusterRoleBinding"), OURS)
+        grants = self._find(CLUSTER_ROLE_BINDING, OURS)
         narrowed = ("gpuhold:gpunode-writer", "gpuhold:vm-waker")
         self._delete([grant for grant in grants if grant["metadata"]["name"].startswith(narrowed)])
+        guards = [item for kind in GUARDS for item in self._find(kind, OURS)]
         for kind in (*GUARDS, *WORKLOADS):
-            self._delete(self._find(kind, OURS))
+            self._delete([item for item in self._find(kind, OURS) if item["metadata"]["name"] not in NODE_GUARDS])
         # A binder that still ran would lose its rights in the middle of a handover.
         for pod in [] if self._dry_run else self._own_pods():
             self._applier.wait_until_gone(self._applier.delete(pod), self._deadline())
+        self._remove_shares()
         for kind in RIGHTS:
             self._delete(self._find(kind, OURS))
+        self._delete([item for item in guards if item["metadata"]["name"] in NODE_GUARDS])
+        # A binder outside the cluster has gone on writing until now.
+        self._remove_shares()
         self._delete(self._find_own(SETTINGS))
         for namespace in self._find(NAMESPACE, OURS):
             for kind, name in MADE_BY_THE_BINDER:
@@ -126,6 +127,18 @@ class Removal:
             else:
                 self._drop_labels(NAMESPACE, namespace, lambda key: key == OWNER_LABEL)
 
+    def _remove_shares(self) -> None:
+        if not self._crds:
+            return
+        shares = ShareRemoval(self._client, self.changed, dry_run=self._dry_run)
+        shares.clear_nodes()
+        # Without a binder, the finalizer would keep a pod from ever going.
+        query = {"labelSelector": f"{GROUP}/claim-reference"}
+        self.changed += [title(pod) for pod in self._find(POD, query) if _has_our_finalizer(pod)]
+        if not self._dry_run:
+            self._drop_finalizers(POD, query)
+        shares.delete_waiting_pods("gpuhold has been uninstalled")
+
     def _own_pods(self) -> list[Json]:
         """A pod on a node that is down would never go, and needs no waiting for."""
         pods = self._client.items(POD.path(), OURS)
@@ -139,11 +152,7 @@ class Removal:
         ]
 
     def _find(self, kind: Kind, query: dict[str, str] | None = None, namespace: str | None = None) -> list[Json]:
-        try:
-            items = list(self._client.items(kind.path(namespace), query, metadata_only=True))
-        except KindNotServedError:
-            return []
-        return [{"apiVersion": kind.api_version, "kind": kind.name, "metadata": item["metadata"]} for item in items]
+        return find(self._client, kind, query, namespace)
 
     def _find_own(self, kind: Kind) -> list[Json]:
         return self._find(kind) if kind.path() in self._own_paths else []
@@ -157,7 +166,7 @@ class Removal:
 
     def _start_deleting(self, items: list[Json]) -> list[Outcome]:
         """Returns what there is to wait for."""
-        outcomes = _for_each(self._applier.delete, items)
+        outcomes = for_each(self._applier.delete, items)
         self.changed += [title(item) for item, outcome in zip(items, outcomes) if outcome.changed]
         return [] if self._dry_run else outcomes
 
@@ -181,18 +190,17 @@ class Removal:
         if labels := dict.fromkeys(filter(is_ours, item["metadata"].get("labels") or {})):
             self.changed.append(title(item))
             if not self._dry_run:
-                path = f"{kind.path()}/{segment(item['metadata']['name'])}"
-                self._client.merge_patch(path, {"metadata": {"labels": labels}})
+                self._client.merge_patch(kind.path_of(item["metadata"]), {"metadata": {"labels": labels}})
 
-    def _drop_finalizers(self, kind: Kind) -> int:
+    def _drop_finalizers(self, kind: Kind, query: dict[str, str] | None = None) -> int:
         """Returns how many objects the API server has yet to delete."""
         deadline = self._deadline()
         while True:
-            items = self._find(kind)
-            held = [item for item in items if any(map(_is_our_finalizer, item["metadata"].get("finalizers") or []))]
+            items = self._find(kind, query)
+            held = list(filter(_has_our_finalizer, items))
             if not held:
                 return len(items)
-            refusals = list(filter(None, _for_each(partial(self._release, kind), held)))
+            refusals = list(filter(None, for_each(partial(self._release, kind), held)))
             if len(refusals) < len(held):
                 deadline = self._deadline()
             elif time.monotonic() >= deadline:
@@ -209,7 +217,7 @@ class Removal:
             {"op": "replace", "path": field, "value": others},
         ]
         try:
-            self._client.json_patch(f"{kind.path(metadata.get('namespace'))}/{segment(metadata['name'])}", patch)
+            self._client.json_patch(kind.path_of(metadata), patch)
         except ApiError as error:
             if error.status in BUSY:
                 raise
@@ -220,14 +228,12 @@ class Removal:
 
 def _kind_of(crd: Json) -> Kind:
     plural = crd["metadata"]["name"].partition(".")[0]
-    return Kind(_GPU, plural, plural)
+    return Kind(GPU_VERSION, plural, plural)
 
 
 def _is_our_finalizer(name: str) -> bool:
     return name.startswith(f"{GROUP}/")
 
 
-def _for_each(request: Callable[[Json], T], items: list[Json]) -> list[T]:
-    """The first error drops the requests that have not begun."""
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(request, items))
+def _has_our_finalizer(item: Json) -> bool:
+    return any(map(_is_our_finalizer, item["metadata"].get("finalizers") or []))

@@ -9,9 +9,11 @@ version_added: 0.1.0
 description:
   - Removes the webhooks and policies, then the workloads, then their rights. It finds them by the label
     C(app.kubernetes.io/part-of=gpuhold), in any namespace.
-  - Keeps the CRDs, classes, claims, budgets, GPUNodes and usage records, so that an install carries on from them.
-    Until then claims keep their finalizers, so deleting one, or its namespace, does not complete.
-  - Never touches a tenant's pod or VM.
+  - Keeps the CRDs, classes, claims, reservations, budgets, GPUNodes and usage records, so that an install carries on
+    from them. Until then claims and reservations keep their finalizers, so deleting one, or its namespace, does not
+    complete.
+  - Removes the shares as M(gpuhold.k8s.gpu_share_removal) does, and the finalizer of on-demand pods.
+  - Never stops a pod or VM that has a node.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
 attributes:
@@ -21,8 +23,8 @@ attributes:
 options:
   purge:
     description:
-      - Also B(destroy every claim and every usage record), with the other GPU objects, the CRDs, the Nodes' labels,
-        and gpuhold's namespaces if their names start with C(gpuhold). This cannot be undone.
+      - Also B(destroy every claim, reservation and usage record), with the other GPU objects, the CRDs, the Nodes'
+        labels, and gpuhold's namespaces if their names start with C(gpuhold). This cannot be undone.
     type: bool
     default: false
   wait_timeout:
@@ -38,12 +40,16 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changed_objects:
-  description: The objects that were removed or lost a label, in order.
+  description: The objects that were removed or edited, in order.
   returned: always
   type: list
   elements: str
 claims:
   description: How many claims were kept, or with O(purge) destroyed.
+  returned: success
+  type: int
+reservations:
+  description: How many reservations were kept, or with O(purge) destroyed. Their blocks count among the claims.
   returned: success
   type: int
 usage_records:
@@ -61,12 +67,14 @@ from typing import Any
 
 from ..module_utils.cluster_module import cluster_module
 from ..module_utils.gpuhold_host.api_client import ClusterError
-from ..module_utils.removal import CLAIM, USAGE_RECORD, Removal
+from ..module_utils.kinds import CLAIM, RESERVATION, USAGE_RECORD
+from ..module_utils.removal import Removal
 
 ARGUMENTS: dict[str, Any] = {
     "purge": {"type": "bool", "default": False},
     "wait_timeout": {"type": "int", "default": 300},
 }
+COUNTED = {"claims": CLAIM, "reservations": RESERVATION, "usage_records": USAGE_RECORD}
 
 
 def main() -> None:
@@ -76,7 +84,7 @@ def main() -> None:
         removal = Removal(client, dry_run=module.check_mode, timeout=module.params["wait_timeout"])
         changed = removal.changed
         removal.uninstall()
-        counts = {"claims": removal.count(CLAIM), "usage_records": removal.count(USAGE_RECORD)}
+        counts = {name: removal.count(kind) for name, kind in COUNTED.items()}
         if module.params["purge"]:
             removal.purge()
         gated_pods = removal.gated_pods()

@@ -59,11 +59,13 @@ def test_all_the_bad_variables_are_named_at_once(refusal):
         "binder_webhook_url": ("http://binder.example", "binder_webhook_url must look like https://"),
         "binder_namespace": ("GPU hold", "binder_namespace must be"),
         "binder_exempt_namespaces": (["gpu-*"], "must list whole namespace names"),
-        "binder_resource_names": ("gpu", "must list names like nvidia.com/gpu"),
+        "binder_resource_names": ("gpu, gpuhold.free.a.b/c", "like nvidia.com/gpu, not ['gpu', 'gpuhold.free.a.b/c']"),
         "binder_lost_capacity_grace": (300, "binder_lost_capacity_grace must be a duration"),
         "binder_usage_retention": ("12m", "could mean months"),
         "binder_webhook_port": (443, "three different ports"),
         "binder_catalog_readers": ([{"name": "ada"}], "Each of binder_catalog_readers must be"),
+        "binder_raw_resource_names": ("on-demand", "on-demand needs shares"),
+        "binder_publish_shares": ("no", "Set binder_publish_shares to true"),
         "binder_host_network": (True, "Give agent_probe_port another"),
     }
     message = refusal("install", agent_host_network=True, **{name: value for name, (value, _) in wrong.items()})

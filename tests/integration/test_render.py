@@ -54,6 +54,10 @@ def folder(offline):
 
 @pytest.fixture(scope="module")
 def rendered(folder):
+    return read(folder)
+
+
+def read(folder):
     found = [item for path in folder.iterdir() for item in yaml.safe_load_all(path.read_text())]
     return {(item["kind"], item["metadata"]["name"]): item for item in found}
 
@@ -78,6 +82,21 @@ def test_the_roles_variables_reach_the_pod(rendered):
     assert (options.gpu_resource_names, options.lost_capacity_grace.seconds) == (("a.io/x", "b.io/y"), 5400)
     assert pod["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
     assert pod["nodeSelector"]["infra"] == "true"
+
+
+def test_shares_and_node_protection_can_be_turned_off_and_by_default_need_no_new_flag(offline, rendered):
+    def flags(found):
+        return found["Deployment", "gpu-binder"]["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    off = {"binder_publish_shares": "no", "binder_protect_nodes": False, "gpu_render_dir": offline.folder / "off"}
+    offline.playbook("gpuhold.k8s.render", variables=VARIABLES | {"binder_monitoring": "always"} | off)
+    without = read(offline.folder / "off")
+    assert rendered.keys() - without.keys() == {
+        (kind, "gpuhold:share-publisher") for kind in ("ClusterRole", "ClusterRoleBinding")
+    }
+    options = parse_options(flags(without))
+    assert (options.publish_shares, options.protect_nodes) == (False, False)
+    assert [flag for flag in flags(rendered) if flag.startswith(("--publish", "--protect"))] == []
 
 
 def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane, ansible, api):

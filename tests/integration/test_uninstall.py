@@ -55,6 +55,8 @@ def test_uninstall_removes_the_guards_first_and_keeps_every_hold(holds, control_
     assert api.list("GPUClaim") == holds
 
     removed = [event["objectRef"] for event in control_plane.writes(ADMIN)[start:]]
+    # These two refuse only the binder, and stay as long as its right to Nodes.
+    removed = [ref for ref in removed if ref["name"] not in ("gpuhold-node-shares", "gpuhold-node-fence")]
     order = ["host-grants" if "gpunode-writer:" in ref["name"] else ref["resource"] for ref in removed]
     for earlier, later in [
         ("host-grants", "validatingadmissionpolicybindings"),

@@ -20,6 +20,8 @@ binder_tolerations: []
 binder_priority_class: ""
 binder_resources: {requests: {cpu: 100m, memory: 128Mi}}
 binder_enable_gpu: true
+binder_publish_shares: true
+binder_protect_nodes: true
 binder_resource_names: []
 binder_lost_capacity_grace: 5m
 binder_usage_retention: 9600h

@@ -41,7 +41,7 @@ argument_specs:
         choices: [allowed, forbidden, on-demand]
         default: allowed
       binder_exempt_namespaces:
-        description: Namespaces that V(forbidden) leaves alone, besides C(kube-system) and the binder's own.
+        description: Namespaces that V(forbidden) and V(on-demand) leave alone, besides C(kube-system) and the binder's own.
         type: list
         elements: str
         default: []
@@ -101,6 +101,19 @@ argument_specs:
         default: {requests: {cpu: 100m, memory: 128Mi}}
       binder_enable_gpu:
         description: With V(false) nothing new is placed, but deletions complete and usage is recorded.
+        type: bool
+        default: true
+      binder_publish_shares:
+        description:
+          - With V(false) the binder has no right to change Nodes, so reservations and V(on-demand) cannot work.
+          - Changing it to V(false) removes the shares from the Nodes, and deletes the pods that wait for one.
+          - For V(external), first pass it to C(gpu-binder) as C(--publish-shares).
+        type: bool
+        default: true
+      binder_protect_nodes:
+        description:
+          - Annotate Nodes that have holds, so that Cluster Autoscaler and Karpenter keep them. Needs O(binder_publish_shares).
+          - For V(external), pass it to C(gpu-binder) as C(--protect-nodes).
         type: bool
         default: true
       binder_resource_names:

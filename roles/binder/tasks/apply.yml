@@ -25,12 +25,18 @@
         wait: "{{ binder_wait }}"
         wait_timeout: "{{ binder_wait_timeout }}"
 
+    - name: Remove the shares, once the binder has stopped writing them
+      gpuhold.k8s.gpu_share_removal:
+        wait_timeout: "{{ binder_wait_timeout }}"
+      when: not binder_publish_shares | bool
+
     # In external mode a Deployment left from before would be a second binder. The last in the list goes first.
     - name: Remove what the variables no longer ask for
       gpuhold.k8s.k8s_apply:
         definition: >-
           {{ binder_monitoring_manifests.absent + ([] if binder_mode == 'deployment' else binder_workload_manifests)
-             + ([] if binder_has_webhooks else binder_webhook_manifests) }}
+             + ([] if binder_has_webhooks else binder_webhook_manifests)
+             + ([] if binder_publish_shares | bool else binder_node_rights) }}
         state: absent
         wait: "{{ binder_wait }}"
         wait_timeout: "{{ binder_wait_timeout }}"

@@ -9,7 +9,7 @@
     binder_name_pattern: '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z'
     binder_duration_pattern: '(0|(\d+(\.\d+)?(ms|[smhdw]))+)\Z'
     binder_bad_namespaces: "{{ binder_exempt_namespace_names | reject('match', binder_name_pattern) }}"
-    binder_bad_resources: "{{ binder_extra_resource_names | reject('match', '[a-z0-9.-]+/[A-Za-z0-9_.-]+$') }}"
+    binder_bad_resources: "{{ binder_extra_resource_names | reject('match', '(?!gpuhold[.])[a-z0-9.-]+/[A-Za-z0-9_.-]+$') }}"
     binder_ports: "{{ [binder_webhook_port, binder_metrics_port, binder_probe_port] | map('int') }}"
     binder_checks:
       - wrong: "{{ binder_namespace | string is not match(binder_name_pattern) }}"
@@ -26,6 +26,11 @@
       - wrong: >-
           {{ binder_webhook_url | default('', true) | trim is not match('(https://[^\s/@?#]+(/[^\s?#]*)?)?\Z') }}
         say: binder_webhook_url must look like https://binder.example.com:9443, with no user, query or fragment.
+
+      - wrong: "{{ binder_raw_resource_names == 'on-demand' and not binder_publish_shares | bool }}"
+        say: >-
+          binder_raw_resource_names=on-demand needs shares on the Nodes. Set binder_publish_shares to true,
+          or binder_raw_resource_names to forbidden or allowed.
 
       - wrong: "{{ binder_bad_namespaces | length > 0 }}"
         say: binder_exempt_namespaces must list whole namespace names, such as gpu-operator, not {{ binder_bad_namespaces }}.

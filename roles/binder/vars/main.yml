@@ -33,6 +33,8 @@ binder_base_manifests:
   - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'vm-rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'node-policy.yaml.j2') }}"
+  - "{{ binder_node_rights if binder_publish_shares | bool else [] }}"
+binder_node_rights:
   - "{{ lookup('ansible.builtin.template', 'node-rbac.yaml.j2') }}"
 binder_webhook_manifests:
   - "{{ lookup('ansible.builtin.template', 'webhooks.yaml.j2') }}"
