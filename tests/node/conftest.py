@@ -49,9 +49,9 @@ def image_registry(control_plane):
 
 @pytest.fixture(scope="module")
 def host(control_plane):
-    """The node's sysfs, with four L40S cards."""
+    """The node's sysfs, with eight L40S cards."""
     server = bare_host(real_node.NAME, control_plane.folder)
-    server.add_cards(4, "10de:26b9", driver="vfio-pci")
+    server.add_cards(8, "10de:26b9", driver="vfio-pci")
     yield server
     server.__exit__()
 
@@ -71,6 +71,7 @@ def ansible(control_plane, host):
     runner.hosts[host.name] = {}
     runner.variables |= {
         "binder_image": "localhost/gpuhold:1",
+        "binder_raw_resource_names": "on-demand",
         "agent_mode": "daemonset",
         "agent_interval": "2s",
         # What only the lab needs.

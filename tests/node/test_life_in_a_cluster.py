@@ -1,8 +1,10 @@
 """One cluster from its first install on. The tests run in order, each on what the one before left."""
 
+import json
 import re
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 
 import pytest
 import urllib3
@@ -13,23 +15,13 @@ from lab.api import ApiError
 from lab.binder import NAMESPACE, USER
 from lab.hosts import L40S
 from lab.waiting import eventually, wait_for
-from node import registry
-from node.real_node import BUSYBOX_IMAGE, NAME
+from node import registry, tenant
+from node.real_node import NAME
+from node.tenant import SLOW, consumer, pods_keep_running, undisturbed, wait_for_shares, wait_running
 
-SLOW = 180
+KEEP_NODE = "karpenter.sh/do-not-disrupt"
 
 pytestmark = [pytest.mark.usefixtures("plugin", "collection", "image_registry"), pytest.mark.timeout(1800)]
-
-
-def consumer(name, claim):
-    script = "/busybox ls /dev/gpu; test -c /dev/gpu/* && exec /busybox sleep 86400"
-    return objects.pod(
-        name,
-        labels={"gpu.cozystack.io/claim-reference": "true"},
-        annotations={"gpu.cozystack.io/claims": claim},
-        containers=[{"name": "main", "image": BUSYBOX_IMAGE, "command": ["/busybox", "sh", "-c", script]}],
-        terminationGracePeriodSeconds=1,
-    )
 
 
 def own_pods(api, name):
@@ -43,29 +35,8 @@ def order(api, name):
     api.wait_for_phase("GPUClaim", name, "Bound")
 
 
-def wait_running(api, name):
-    api.wait_for("Pod", name, lambda pod: pod["status"]["phase"] == "Running", timeout=SLOW)
-
-
 def devices(api):
     return {device["pciAddress"]: device for device in (api.find("GPUNode", NAME) or {})["status"]["devices"]}
-
-
-@contextmanager
-def undisturbed(api):
-    """Every claim keeps its hold, and the tenant's container goes on running."""
-
-    def state():
-        holds = {
-            claim["metadata"]["uid"]: [claim["status"][field] for field in ("phase", "nodeName", "heldSince")]
-            for claim in api.list("GPUClaim")
-        }
-        (container,) = api.get("Pod", "trainer")["status"]["containerStatuses"]
-        return holds, container["containerID"], container["state"]["running"], api.list("GPUUsageRecord")
-
-    before = state()
-    yield
-    assert state() == before
 
 
 @contextmanager
@@ -97,6 +68,20 @@ def wait_for_a_leader(api):
     api.wait_gone("GPUClaim", "probe")
 
 
+def restart_kubelet(api, node, plugin):
+    def offered(units):
+        api.wait_for(
+            "Node", NAME, lambda found: int(found["status"]["allocatable"].get(L40S, 0)) == units, timeout=SLOW
+        )
+        wait_for(lambda: bool(api.list("GPUClass")[0]["status"]["free"]) == bool(units), "the binder to see it")
+
+    node.kubelet.start()
+    offered(0)
+    plugin.register()
+    offered(8)
+    tenant.wait_for_kubelets_verdict(api)
+
+
 def test_image_and_site_bring_up_real_pods(ansible, api, control_plane):
     ansible.playbook("gpuhold.k8s.image")
     ansible.playbook("gpuhold.k8s.site")
@@ -107,7 +92,7 @@ def test_image_and_site_bring_up_real_pods(ansible, api, control_plane):
     assert api.get("Namespace", NAMESPACE)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
     (gpu_class,) = api.list("GPUClass")
     assert objects.resource_name(gpu_class) == L40S
-    api.wait_for("GPUClass", gpu_class["metadata"]["name"], lambda found: found["status"]["free"] == 4)
+    api.wait_for("GPUClass", gpu_class["metadata"]["name"], lambda found: found["status"]["free"] == 8)
     assert control_plane.writes(USER)
 
 
@@ -132,6 +117,23 @@ def test_a_pod_runs_on_its_held_device_and_the_gpunode_names_it(api, node):
     eventually(only_that_card_is_used)
 
 
+def test_plain_pods_get_devices_on_a_reservation_and_on_demand(api, node):
+    (gpu_class,) = api.list("GPUClass")
+    api.create(objects.gpu_reservation("team", gpu_class["metadata"]["name"], replicas=2))
+    api.wait_for_phase("GPUReservation", "team", "Active")
+    for pod in (tenant.plain_pod("member"), tenant.plain_pod("leaver"), tenant.on_demand_pod("visitor")):
+        api.create(pod)
+
+    for name, share in {"member": tenant.HELD_SHARE, "leaver": tenant.HELD_SHARE, "visitor": "gpuhold.free."}.items():
+        assert share in json.dumps(wait_running(api, name)["spec"]["containers"])
+        address = wait_for(lambda: node.output("default", name).strip(), "the container's output")  # noqa: B023
+        eventually(lambda: devices(api)[address]["usedBy"]["pod"] == name)  # noqa: B023
+    api.wait_for("Pod", "visitor", lambda pod: "finalizers" not in pod["metadata"])
+    wait_for_shares(api, held=2, free=4)
+    assert KEEP_NODE in api.get("Node", NAME)["metadata"]["annotations"]
+    assert "gpuhold." not in json.dumps(api.get("GPUNode", NAME)["status"])
+
+
 def test_the_metrics_service_leads_to_every_series_that_the_alerts_read(api):
     (endpoints,) = api.list("EndpointSlice", NAMESPACE, labels="kubernetes.io/service-name=gpu-binder-metrics")
     urls = [f"http://{each['addresses'][0]}:{endpoints['ports'][0]['port']}/metrics" for each in endpoints["endpoints"]]
@@ -145,15 +147,67 @@ def test_the_metrics_service_leads_to_every_series_that_the_alerts_read(api):
 
 
 def test_restarting_kubelet_moves_no_claim(api, node, plugin):
-    def offered(count):
-        api.wait_for("Node", NAME, lambda found: found["status"]["allocatable"][L40S] == str(count), timeout=SLOW)
-        wait_for(lambda: api.list("GPUClass")[0]["status"]["free"] == max(count - 2, 0), "the binder to see it")
-
     with undisturbed(api):
-        node.kubelet.start()
-        offered(0)
-        plugin.register()
-        offered(4)
+        restart_kubelet(api, node, plugin)
+        wait_for_shares(api, held=2, free=4)
+
+
+def test_a_node_that_is_created_anew_gets_its_shares_back(api, node, plugin):
+    """The holds end with the old Node, and begin again on the new one."""
+    with pods_keep_running(api):
+        node.kubelet.kill()
+        api.delete("Node", NAME)
+        restart_kubelet(api, node, plugin)
+        wait_for_shares(api, held=2, free=4)
+        api.wait_for("Node", NAME, lambda found: found["metadata"]["annotations"][KEEP_NODE])
+        api.wait_for("GPUNode", NAME, lambda found: len(found["status"]["devices"]) == 8)
+        wait_for(lambda: all(claim["status"]["phase"] != "Lost" for claim in api.list("GPUClaim")), "every hold")
+
+
+def test_pods_outlast_a_reservation_that_shrinks_below_them_even_if_kubelet_restarts(api, node, plugin):
+    with undisturbed(api):
+        tenant.scale(api, 1)
+        wait_for_shares(api, held=None, free=4)
+        restart_kubelet(api, node, plugin)
+    api.delete("Pod", "leaver")
+    wait_for_shares(api, held=1, free=5)
+
+
+def test_kubelet_refuses_no_pod_while_a_share_rises_and_falls_under_waiting_pods(api):
+    numbers, admitted = count(), set()
+
+    def placed():
+        """Those that kubelet has judged. It also keeps two pods waiting."""
+        pods = [pod for pod in api.list("Pod", "default") if pod["metadata"]["name"].startswith("waiter-")]
+        for _ in range(2 - sum("nodeName" not in pod["spec"] for pod in pods)):
+            api.create(tenant.plain_pod(f"waiter-{next(numbers)}"))
+        assert [pod["status"] for pod in pods if pod["status"]["phase"] == "Failed"] == []
+        return [pod["metadata"]["name"] for pod in pods if "startTime" in pod["status"]]
+
+    def end_placed_pods():
+        for name in placed():
+            admitted.add(name)
+            # The binder deletes one that came too late.
+            with suppress(ApiError):
+                api.delete("Pod", name, gracePeriodSeconds=0)
+
+    def is_low_again():
+        end_placed_pods()
+        return tenant.held_share(api) == 1
+
+    with pods_keep_running(api):
+        for number in range(50):
+            placed()
+            tenant.scale(api, 2)
+            wait_for(placed, "a pod on the new block")
+            # Every other time the block is given up just as the scheduler may fill it again.
+            if number % 2:
+                end_placed_pods()
+            tenant.scale(api, 1)
+            wait_for(is_low_again, "the share to fall")
+    assert len(admitted) >= 50
+    wait_for(lambda: len(api.list("GPUClaim", labels="gpu.cozystack.io/reservation")) == 1, "the last block to go")
+    wait_for_shares(api, held=1, free=5)
 
 
 def test_an_unhealthy_device_shows_on_the_gpunode(api, node, plugin):
@@ -194,11 +248,18 @@ def test_an_upgrade_to_a_rebuilt_image_disturbs_nothing(ansible, api, node, coll
 
 
 def test_an_uninstall_and_an_install_disturb_nothing(ansible, api):
+    api.create(tenant.plain_pod("too-late"))
     with undisturbed(api):
         ansible.playbook("gpuhold.k8s.uninstall")
-        wait_for(lambda: len(api.list("Pod")) == 1, "gpuhold's pods to go")
+        left = {"trainer", "member", "visitor"}
+        wait_for(lambda: {pod["metadata"]["name"] for pod in api.list("Pod")} == left, "all other pods to go")
+        assert "gpuhold." not in json.dumps(
+            [api.get("Node", NAME)["status"][key] for key in ("capacity", "allocatable")]
+        )
+        assert KEEP_NODE not in api.get("Node", NAME)["metadata"]["annotations"]
         ansible.playbook("gpuhold.k8s.site")
         wait_for_a_leader(api)
+        wait_for_shares(api, held=1, free=5)
     api.create(consumer("second", "idle"))
     wait_running(api, "second")
 
