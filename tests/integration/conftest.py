@@ -29,6 +29,7 @@ LONGEST_FILES = (
     "test_release",
     "test_uninstall",
     "test_operating_the_playbooks",
+    "test_removing_shares",
     "test_render",
     "test_site",
     "test_install_refusals",
