@@ -121,7 +121,7 @@ class PaperCluster:
         """Each is a second younger than the last, so that the order of creation is plain."""
         for body in bodies:
             self.now += timedelta(seconds=1)
-            self._create(body)
+            self.create(body)
 
     def patch(self, kind: str, key: str, patch: Object) -> None:
         self._store(merged(self.stored[self._slot(kind, key)], patch))
@@ -168,7 +168,7 @@ class PaperCluster:
         if write.verb is Verb.CREATE:
             if found:
                 return Outcome.STALE
-            self._create(body)
+            self.create(body)
         elif not found or not guard.items() <= found["metadata"].items():
             return Outcome.STALE
         elif write.verb is Verb.PATCH:
@@ -229,14 +229,16 @@ class PaperCluster:
     def _slot(self, kind: str, key: str) -> tuple[str, str]:
         return kind, f"default/{key}" if kind in NAMESPACED and "/" not in key else key
 
-    def _create(self, body: Object) -> None:
+    def create(self, body: Object) -> None:
         identity = {"uid": f"uid-{next(self._versions)}", "creationTimestamp": stamp(self.now)}
         self._store(copy.deepcopy(body | {"metadata": identity | body["metadata"]}))
 
     def _store(self, found: Object) -> None:
         metadata = found["metadata"] = found["metadata"] | {"resourceVersion": str(next(self._versions))}
         slot = (found["kind"], "/".join(filter(None, [metadata.get("namespace"), metadata["name"]])))
-        gone = "deletionTimestamp" in metadata and not metadata.get("finalizers")
+        gone = "deletionTimestamp" in metadata and not (
+            metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
+        )
         if gone:
             del self.stored[slot]
         else:
