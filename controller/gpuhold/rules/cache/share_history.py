@@ -1,7 +1,7 @@
 """How the Nodes' shares have changed of late. The scheduler and each kubelet may still see the values from before."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from gpuhold.api.nodes import Node
 
 # How far their copies of a Node may lag behind ours.
 LAG = timedelta(seconds=1)
+# To the scheduler an absent share is 0, but kubelet enforces only a 0.
+ABSENT = -1
 
 
 class ShareChange(NamedTuple):
@@ -29,19 +31,25 @@ class ShareHistory:
         """The last leader may have changed any share a moment ago."""
         self._unknown_until = now + LAG
 
-    def note(self, old: Node, new: Node, now: datetime) -> None:
+    def note(self, old: Node, new: Node | None, now: datetime) -> None:
+        """A Node that is gone has lost its shares, and may be created anew at once."""
         while self._changes and self._changes[0].seen_by_all <= now:
             self._changes.popleft()
-        for share in old.shares | new.shares:
-            before, after = old.shares.get(share, 0), new.shares.get(share, 0)
+        shares = new.shares if new else {}
+        for share in old.shares | shares:
+            before, after = old.shares.get(share, ABSENT), shares.get(share, ABSENT)
             if before != after:
-                self._changes.append(ShareChange(new.name, share, before, after, now + LAG))
+                self._changes.append(ShareChange(old.name, share, before, after, now + LAG))
 
     def lowering_seen_by_all(self, node: str, share: str) -> datetime:
-        lowerings = (
-            each for each in self._changes if each.node == node and each.share == share and each.after < each.before
-        )
-        return max([self._unknown_until, *(each.seen_by_all for each in lowerings)])
+        return self.all_seen(each for each in self.of(share) if each.node == node and each.after < each.before)
 
-    def raises(self, share: str) -> Iterator[ShareChange]:
-        return (each for each in self._changes if each.share == share and each.after > each.before)
+    def other_values_forgotten(self, node: str, share: str, units: int) -> datetime:
+        changes = (each for each in self.of(share) if each.node == node)
+        return self.all_seen(each for each in changes if each.before not in (ABSENT, units))
+
+    def all_seen(self, changes: Iterable[ShareChange]) -> datetime:
+        return max([self._unknown_until, *(each.seen_by_all for each in changes)])
+
+    def of(self, share: str) -> Iterator[ShareChange]:
+        return (each for each in self._changes if each.share == share)

@@ -10,6 +10,7 @@ from gpuhold.api.meta import EPOCH, ObjectRef
 from gpuhold.api.pods import Pod
 from gpuhold.api.shares import free_share, held_share, parse_share
 from gpuhold.rules.cache.node_marks import wanted_shares
+from gpuhold.rules.cache.share_history import ABSENT, ShareChange
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.output.writes import Verb, Write
@@ -68,19 +69,19 @@ class Ungate(NamedTuple):
             wanted = wanted_shares(view, config, node)
             if any(view.nodes[node].shares.get(share) != wanted.get(share) for share in self.pod.free_shares):
                 return None
-        return max(self._raises_that_it_may_need(view, nodes), default=EPOCH)
+        return view.share_history.all_seen(self._changes_that_matter(view, nodes))
 
     def is_overtaken(self, view: View) -> bool:
         return not view.has_set_aside_units(self.pod.ref)
 
-    def _raises_that_it_may_need(self, view: View, own_nodes: set[str]) -> Iterator[datetime]:
-        """A kubelet that still sees the lower value would fail the pod."""
+    def _changes_that_matter(self, view: View, own_nodes: set[str]) -> Iterator[ShareChange]:
+        """The scheduler could place the pod by the higher value, on units that are held or that kubelet refuses."""
         for share in self.pod.free_shares:
             coming = view.set_aside.for_pods(parse_share(share).class_name)
-            for change in view.share_history.raises(share):
-                is_needed = view.carriers.requested(change.node, share) + coming > change.before
-                if is_needed and (change.before or change.node in own_nodes):
-                    yield change.seen_by_all
+            for change in view.share_history.of(share):
+                is_needed = view.carriers.requested(change.node, share) + coming > min(change.before, change.after)
+                if is_needed and (change.before != ABSENT or change.node in own_nodes):
+                    yield change
 
 
 def handovers_of(view: View, config: Config, writes: Iterable[Write], now: datetime) -> list[Handover]:

@@ -84,6 +84,19 @@ def test_a_pod_that_needs_a_raised_free_share_is_ungated_a_second_after_it():
     assert timeline(cluster) == [(0, "released"), (0, {FREE: "4"}), (9, "ungated pod")]
 
 
+@pytest.mark.parametrize("created_anew", [False, True])
+def test_no_pod_is_ungated_while_the_scheduler_may_see_a_share_as_it_was_before_its_lowering(created_anew):
+    cluster = on_demand_cluster()
+    cluster.add(gpu_claim("a", "l40s", 4, nodeSelector={"zone": "n0"}))
+    cluster.settle()
+    if created_anew:
+        cluster.delete("Node", "n0")
+        cluster.create(node("n0", 4, labels={"zone": "n0"}))
+    cluster.pass_time(0.3)
+    cluster.create(cluster.admit(pod("p", {RESOURCE: 1})).object)
+    assert timeline(cluster, 2) == [(6 if created_anew else 9, "ungated pod")]
+
+
 def test_no_pod_is_ungated_while_a_share_still_offers_held_units():
     cluster = on_demand_cluster()
     cluster.add(gpu_claim("a", "l40s", 4))

@@ -11,9 +11,9 @@ from gpuhold.rules.cache.supply import host_reports_same, node_offers_same
 
 def node_changed(update: Update, old: Node | None, new: Node | None) -> None:
     store, view, changes, now = update
-    if old and new:
+    if old:
         store.share_history.note(old, new, now)
-        if _without_marks(old) == _without_marks(new):
+        if new and _without_marks(old) == _without_marks(new):
             changes.shares[new.name] = None
             return
     if old and new and not (old.schedulable == new.schedulable and node_offers_same(old, new)):
