@@ -25,13 +25,13 @@ def report_node_marks(context: ReportContext, name: str) -> Iterator[Write | dat
         units = wanted.get(share)
         if node.shares.get(share) == units == node.shares_in_capacity.get(share):
             continue
-        if not (units and view.carriers.waiting_for(share)):
+        if not (units and _may_get_pods(view, share)):
             changes[share] = str(units) if units else None
         # The scheduler and kubelet may each see the old value or the new, and kubelet fails a pod that is placed by
-        # the higher. So under waiting pods a share is withdrawn first, until both must have seen that.
+        # the higher. So a share that may get pods is withdrawn first, until both must have seen that.
         elif share in node.shares or share in node.shares_in_capacity:
             changes[share] = None
-        elif (withdrawn := view.share_history.lowering_seen_by_all(name, share)) > now:
+        elif (withdrawn := view.share_history.other_values_forgotten(name, share, units)) > now:
             yield withdrawn
         else:
             changes[share] = str(units)
@@ -43,6 +43,11 @@ def report_node_marks(context: ReportContext, name: str) -> Iterator[Write | dat
         yield due
     else:
         yield _patch(node, changes, annotations)
+
+
+def _may_get_pods(view: View, share: str) -> bool:
+    """A reservation's pods have no gate, so one can come at any moment."""
+    return bool(parse_share(share).reservation or view.carriers.waiting_for(share))
 
 
 def _is_urgent(view: View, name: str) -> bool:

@@ -97,6 +97,14 @@ def test_no_pod_is_ungated_while_the_scheduler_may_see_a_share_as_it_was_before_
     assert timeline(cluster, 2) == [(6 if created_anew else 9, "ungated pod")]
 
 
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_a_held_share_is_withdrawn_before_it_changes_even_if_no_pod_waits_yet(replicas):
+    cluster = on_demand_cluster(gpu_reservation("team", "l40s", 1, 2), nodes=1, raw_requests="forbidden")
+    cluster.scale("team", replicas)
+    published = [line for line in timeline(cluster, 2) if TEAM in line[1]]
+    assert published == [(0, {TEAM: None}), (9, {TEAM: str(replicas)})]
+
+
 def test_no_pod_is_ungated_while_a_share_still_offers_held_units():
     cluster = on_demand_cluster()
     cluster.add(gpu_claim("a", "l40s", 4))
