@@ -134,13 +134,20 @@ class Cache:
         elif write.ref.kind is kinds.NODE:
             self._store.being_written.add(write.ref)
 
+    def write_sent(self, write: Write, now: datetime) -> None:
+        """The scheduler can have a pod long before we learn that it is ungated."""
+        if write.kind is kinds.POD:
+            self._store.carriers.expect(self.view.pods[write.ref.key], now)
+
     def write_settled(self, write: Write, now: datetime) -> None:
         ref = write.ref
         self._store.being_written.discard(ref)
         if ref.kind is kinds.CLAIM:
             self.book(ref.key, None)
-        elif ref in self._store.set_aside.owners and ref.kind is kinds.POD and self.view.pods[ref.key].gated:
-            self.set_aside(ref, {}, now)  # It was not ungated after all.
+        elif ref.kind is kinds.POD and (pod := self.view.pods.get(ref.key)) and pod.gated:
+            # It was not ungated after all.
+            self._store.carriers.stop_expecting(pod)
+            self.set_aside(ref, {}, now)
 
     def drop_bookings(self, now: datetime) -> None:
         """And all else that stands only for a leader's plans."""
@@ -148,6 +155,9 @@ class Cache:
             self.book(key, None)
         for owner in list(self._store.set_aside.owners):
             self.set_aside(owner, {}, now)
+        for pod in self.view.pods.values():
+            if pod.gated:
+                self._store.carriers.stop_expecting(pod)
         self._store.being_written.clear()
 
     def usage_recorded(self, write: Write) -> None:

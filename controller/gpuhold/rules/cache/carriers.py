@@ -57,6 +57,14 @@ class Carriers:
         self.on_node.discard(pod.node, pod.key)
         for share in pod.shares:
             self.of_reservation.discard(parse_share(share).reservation, pod.key)
+        self.stop_expecting(pod)
+
+    def expect(self, pod: Pod, since: datetime, patience: timedelta = _OTHERWISE) -> None:
+        for share in pod.shares:
+            self._waiting.setdefault(share, {})[pod.key] = since + patience
+
+    def stop_expecting(self, pod: Pod) -> None:
+        for share in pod.shares:
             if pod.key in self.waiting_for(share):
                 del self._waiting[share][pod.key]
                 if not self._waiting[share]:
@@ -74,9 +82,7 @@ class Carriers:
             self.places[pod.key] = place
             self._count(pod, place, +1)
         if not (pod.node or pod.constraints.gates or pod.deleted):
-            patience = _WHILE_UNSCHEDULABLE if pod.unschedulable and not volume_node else _OTHERWISE
-            for share in pod.shares:
-                self._waiting.setdefault(share, {})[pod.key] = since + patience
+            self.expect(pod, since, _WHILE_UNSCHEDULABLE if pod.unschedulable and not volume_node else _OTHERWISE)
 
     def _count(self, pod: Pod, place: str, sign: int) -> None:
         for share, units in pod.shares.items() if place else ():

@@ -56,6 +56,10 @@ class InFlight:
         self._planned_for[write.ref] = planned_for
         self._cache.write_started(write)
 
+    def sent(self, write: Write, now: datetime) -> None:
+        """For a write that had to wait for a handover."""
+        self._cache.write_sent(write, now)
+
     def planned_for(self, ref: ObjectRef) -> Collection[ObjectRef]:
         return self._planned[ref]
 

@@ -66,6 +66,8 @@ class WaitingWrites:
         soon = now + min(max((now - group.since) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         moment = max(each.ready_at(self._view, self._config, now) or soon for each in group.handovers)
         if moment <= now:
+            for write in group.writes:
+                self._in_flight.sent(write, now)
             return group.writes
         self._looks.set(group, moment)
         return ()

@@ -105,6 +105,20 @@ def test_a_held_share_is_withdrawn_before_it_changes_even_if_no_pod_waits_yet(re
     assert published == [(0, {TEAM: None}), (9, {TEAM: str(replicas)})]
 
 
+@pytest.mark.parametrize("refused", [False, True])
+def test_an_order_also_waits_for_a_pod_whose_ungating_has_had_no_answer(refused):
+    cluster = on_demand_cluster(nodes=1)
+    cluster.submit("p")
+    while (write := cluster.step()[0]).summary != "ungated pod":
+        cluster.send(write)
+    if refused:
+        cluster.planner.answered(write, Outcome.REFUSED, cluster.now)
+        assert not cluster.view.carriers.waiting_for(FREE)
+    else:
+        cluster.add(gpu_claim("a", "l40s", 2))
+        assert timeline(cluster, 2) == [(0, {FREE: None}), (9, "bound"), (9, {FREE: "2"})]
+
+
 def test_no_pod_is_ungated_while_a_share_still_offers_held_units():
     cluster = on_demand_cluster()
     cluster.add(gpu_claim("a", "l40s", 4))
