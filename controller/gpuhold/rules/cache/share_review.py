@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from gpuhold.api import kinds
+from gpuhold.api.pods import Pod
 from gpuhold.api.shares import parse_share
 from gpuhold.rules.cache.changes import Changes
 from gpuhold.rules.cache.node_marks import annotation_changes, wanted_shares
@@ -34,6 +35,7 @@ class ShareReview:
         for pod in view.carriers_on(node):
             if pod.awaits_billing:
                 changes.sets[pod.ref] = None
+            if pod.awaits_billing or _exceeds_its_blocks(view, pod):
                 changes.report(kinds.POD_WITH_SHARE, pod.key)
         for ref in view.set_aside.pods_on[node]:
             if not view.has_set_aside_units(ref):
@@ -56,3 +58,9 @@ class ShareReview:
             if units > wanted.get(share, 0) and parse_share(share).class_name:
                 store.overstated.add(share, name)
                 self._overstated.setdefault(name, []).append(share)
+
+
+def _exceeds_its_blocks(view: View, pod: Pod) -> bool:
+    """A block can leave after the pod was first looked at, by a write that was already on its way."""
+    shares = map(parse_share, pod.shares)
+    return any(view.ledger.account(pod.node, each.resource).balances.get(each.reservation, 0) > 0 for each in shares)

@@ -1,5 +1,7 @@
 """What the binder writes to Nodes, and in which order beside the claims."""
 
+from datetime import timedelta
+
 import pytest
 
 from gpuhold.api.names import KEEP_NODE_ANNOTATIONS, OWN_ANNOTATIONS
@@ -169,6 +171,24 @@ def test_a_pod_that_lands_on_held_units_all_the_same_is_deleted_and_the_hold_sta
     cluster.launch("first", "n0")
     cluster.launch("late", "n0")
     assert (cluster.where("a"), "deletionTimestamp" in cluster.find("Pod", "first")["metadata"]) == (["n0"], False)
+    assert last_event(cluster, "late").reason == "PodDeleted"
+
+
+def test_a_pod_that_lands_while_the_release_of_its_block_is_on_its_way_is_deleted():
+    cluster = on_demand_cluster(gpu_reservation("team", "l40s"), nodes=1)
+    cluster.scale("team", 0)
+    for _ in range(100):
+        cluster.now += timedelta(milliseconds=10)
+        writes = cluster.step()
+        if writes and writes[0].summary == "released":
+            break
+        for write in writes:
+            cluster.send(write)
+    cluster.submit("late")
+    cluster.schedule("late", "n0")
+    cluster.pass_time()
+    cluster.send(*writes)
+    cluster.pass_time()
     assert last_event(cluster, "late").reason == "PodDeleted"
 
 
