@@ -56,6 +56,8 @@ class _Batch:
         if reservation.namespace not in view.namespaces or not view.classes[reservation.class_name].has_finalizer:
             # Its budgets are not known yet, or its class could still vanish under it. Either ends in a moment.
             return self._wait_silently()
+        if strays := [block for block in self._orders if block.batch != reservation.next_batch]:
+            return self._delete(strays)  # Their creation has landed late. Once bound, they would count as granted.
         if not aside:
             nodes = place_blocks(view, reservation, self._unplaced)
             if isinstance(nodes, Failure):

@@ -129,6 +129,17 @@ def test_no_pod_can_use_a_batch_before_it_is_granted():
     assert (cluster.blocks("team").total(), cluster.shares("n0")) == (2, {})
 
 
+def test_a_block_of_an_earlier_batch_whose_creation_lands_late_is_not_granted_with_the_next():
+    cluster = on_demand_cluster(team(1, 2))
+    late = [write for write in cluster.writes if write.summary == "created block"]
+    cluster.scale("team", 0)
+    cluster.pass_time()
+    cluster.scale("team", 2)
+    cluster.send(late[0])
+    cluster.pass_time()
+    assert (cluster.blocks("team").total(), cluster.find("GPUClaim", late[0].name)) == (2, None)
+
+
 def test_an_increase_that_does_not_fit_waits_and_leaves_the_held_blocks_alone():
     cluster = on_demand_cluster(team(4, 1))
     cluster.scale("team", 3)
