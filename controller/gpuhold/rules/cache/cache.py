@@ -75,6 +75,7 @@ class Cache:
     def begin_term(self, config: Config, now: datetime) -> None:
         """Forget what an earlier term worked out, and mark everything as changed."""
         self.drop_bookings(now)
+        self._store.term_began = whole_seconds(now)
         self._store.vanished_holds.clear()
         self._health = NodeHealth(self._store, self.view, config.grace)
         self._shares = ShareReview(self._store, self.view, config, now)

@@ -8,7 +8,7 @@ from typing import Any
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim, ClaimStatus
 from gpuhold.api.kinds import Kind
-from gpuhold.api.meta import ObjectRef
+from gpuhold.api.meta import EPOCH, ObjectRef
 from gpuhold.api.pods import Consumer
 from gpuhold.rules.cache.budget_index import BudgetIndex
 from gpuhold.rules.cache.carriers import Carriers
@@ -98,6 +98,7 @@ class Store:
         self.expected_units: dict[str, dict[str, int]] = {}
         # By usage record name: a claim that went without its record, and when its hold ended.
         self.vanished_holds: dict[str, tuple[Claim, datetime]] = {}
+        self.term_began = EPOCH
         self.set_aside = SetAside()
         # By node: since when its shares or annotations have not been what they should be.
         self.marks_due_since: dict[str, datetime] = {}

@@ -202,6 +202,10 @@ class View:
         return set(extra).union(self.serving.classes_by_resource, self._store.reported_names, in_kubevirt)
 
     @property
+    def term_began(self) -> datetime:
+        return self._store.term_began
+
+    @property
     def kubevirt(self) -> KubeVirt | None:
         """A cluster has one. A later object, in a tenant's namespace say, is ignored."""
         found: Iterable[KubeVirt] = self._store.objects[kinds.KUBEVIRT].values()

@@ -8,7 +8,10 @@ fits, and otherwise deletes them unbilled.
 from collections import Counter
 from itertools import islice
 
+from msgspec.structs import replace
+
 from gpuhold.api.claims import Claim
+from gpuhold.api.meta import whole_seconds
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.set_aside import Place, Units
 from gpuhold.rules.fit.blocks import check_blocks, place_blocks
@@ -50,7 +53,7 @@ class _Batch:
         if broken := [block for block in self._bound if not self._serves(block)]:
             return self._delete(broken)
         if self._unplaced <= 0:
-            return write(set_reservation_status(context, reservation, None, grant=True)) if self._bound else NOTHING
+            return self._grant() if self._bound else NOTHING
         if failure := check_blocks(view, context.config, reservation, self._unplaced):
             return self._give_up(failure)
         if reservation.namespace not in view.namespaces or not view.classes[reservation.class_name].has_finalizer:
@@ -90,6 +93,15 @@ class _Batch:
                 hold(context, block, claim_status.placed(block.status, place.node, resource, context.now), "bound")
             )
         return combine(write(*writes, key=self._key), Plan(set_aside={self._reservation.ref: +left}))
+
+    def _grant(self) -> Plan:
+        """No pod could use the blocks that an earlier leader has bound, so the time without a leader is not billed."""
+        context, now = self._context, whole_seconds(self._context.now)
+        early = [block for block in self._bound if (block.status.held_since or now) < min(self._view.term_began, now)]
+        if not early:
+            return write(set_reservation_status(context, self._reservation, None, grant=True))
+        anew = ((block, replace(block.status, held_since=now, bound_at=now)) for block in early[:WRITES_AT_ONCE])
+        return write(*(hold(context, block, status, "bound anew") for block, status in anew))
 
     def _give_up(self, failure: Failure) -> Plan:
         """A disabled binder deletes nothing, because a restore may not have written the blocks' status yet."""

@@ -4,7 +4,7 @@ import pytest
 
 from gpuhold.rules.output.writes import Outcome
 from lab.objects import condition, gpu_budget, gpu_claim, gpu_class, gpu_reservation, node
-from lab.paper_cluster import GRACE
+from lab.paper_cluster import GRACE, stamp
 from lab.paper_shares import FREE, held, on_demand_cluster
 
 
@@ -138,6 +138,20 @@ def test_a_block_of_an_earlier_batch_whose_creation_lands_late_is_not_granted_wi
     cluster.send(late[0])
     cluster.pass_time()
     assert (cluster.blocks("team").total(), cluster.find("GPUClaim", late[0].name)) == (2, None)
+
+
+def test_blocks_that_were_bound_before_a_crash_are_billed_only_from_when_a_leader_is_back():
+    cluster = on_demand_cluster()
+    cluster.add(team(4, 2))
+    while (writes := cluster.step())[0].summary != "granted":
+        for write in writes:
+            cluster.send(write)
+    back = cluster.now = cluster.now + GRACE
+    cluster.restart()
+    cluster.pass_time()
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    assert [since for _, since, _ in cluster.usage()] == [stamp(back)] * 2
 
 
 def test_an_increase_that_does_not_fit_waits_and_leaves_the_held_blocks_alone():
