@@ -31,19 +31,23 @@ def on_demand_cluster(*bodies: Object, nodes: int = 2, size: int = 4, **config: 
     return cluster
 
 
+def through_pod_webhooks(cluster: PaperCluster, body: Object) -> Admitted:
+    """In the order of the webhook configuration."""
+    warnings: tuple[str, ...] = ()
+    for webhook, is_labelled in ((admit_pod, True), (admit_gpu_pod, False)):
+        if (names.REFERENCE_LABEL in body["metadata"].get("labels", {})) is is_labelled:
+            request = Request(body, "CREATE", body["metadata"]["namespace"], User("tenant"))
+            body, more, _ = webhook(cluster.view, cluster.config, request)
+            warnings += more
+    return Admitted(body, warnings)
+
+
 class SharesCluster(PaperCluster):
     def pass_time(self, seconds: float = 3) -> list:
         return self.wait(timedelta(seconds=seconds))
 
     def admit(self, body: Object) -> Admitted:
-        """In the order of the webhook configuration."""
-        warnings: tuple[str, ...] = ()
-        for webhook, is_labelled in ((admit_pod, True), (admit_gpu_pod, False)):
-            if (names.REFERENCE_LABEL in body["metadata"].get("labels", {})) is is_labelled:
-                request = Request(body, "CREATE", body["metadata"]["namespace"], User("tenant"))
-                body, more, _ = webhook(self.view, self.config, request)
-                warnings += more
-        return Admitted(body, warnings)
+        return through_pod_webhooks(self, body)
 
     def submit(self, name: str, units: int = 1, **fields: object) -> None:
         """An unmodified pod."""

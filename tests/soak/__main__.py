@@ -3,9 +3,9 @@ import logging
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import repeat
+from itertools import count, islice, repeat
 
-from soak.run import run
+from soak.run import is_on_demand, run
 
 RUN_LENGTH = 1000
 
@@ -15,8 +15,10 @@ def main():
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0, help="the first run's seed")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--on-demand", action="store_true", help="only the seeds that run in on-demand mode")
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + -(-options.steps // RUN_LENGTH))
+    wanted = (seed for seed in count(options.seed) if is_on_demand(seed) or not options.on_demand)
+    seeds = list(islice(wanted, -(-options.steps // RUN_LENGTH)))
     started, landed = time.monotonic(), Counter()
     with ProcessPoolExecutor(options.jobs, initializer=logging.disable) as pool:
         for done, seen in enumerate(pool.map(run, seeds, repeat(RUN_LENGTH)), 1):
@@ -24,9 +26,9 @@ def main():
             if done % 100 == 0:
                 print(f"{done * RUN_LENGTH:,} steps", flush=True)
     print(f"{len(seeds) * RUN_LENGTH:,} steps broke no invariant, in {time.monotonic() - started:.0f} s.")
-    print("Writes that landed:")
-    for summary, count in landed.most_common():
-        print(f"{count:>10,}  {summary}")
+    print("Writes that landed, and in brackets what befell pods:")
+    for summary, times in landed.most_common():
+        print(f"{times:>10,}  {summary}")
 
 
 if __name__ == "__main__":

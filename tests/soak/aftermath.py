@@ -14,10 +14,7 @@ def check_aftermath(storm, people):
     storm.wait(CALM)
     assert not storm.view.bookings, "units are booked for ever"
     every_order_that_fits_is_bound(storm, people.free_units)
-    # A new binder looks at everything, so whatever it does, the old one had missed.
-    storm.restart()
-    missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
-    assert not [each for each in missed if each[1] not in ("waiting", "updated")], f"work was missed: {missed}"
+    no_work_was_missed(storm)
 
     _repair_everything(storm, people)
     storm.wait(CALM)
@@ -35,6 +32,13 @@ def check_aftermath(storm, people):
     usage_has_no_gap_or_overlap(storm)
 
 
+def no_work_was_missed(storm):
+    """A new binder looks at everything, so whatever it does, the old one had missed."""
+    storm.restart()
+    missed = [(write.name, write.summary) for write in storm.settle() if write.kind.name in ("GPUClaim", "Pod")]
+    assert not [each for each in missed if each[1] not in ("waiting", "updated")], f"work was missed: {missed}"
+
+
 def every_order_that_fits_is_bound(storm, free_units):
     claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
     namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
@@ -43,8 +47,10 @@ def every_order_that_fits_is_bound(storm, free_units):
         spec, gpu_class = claim["spec"], storm.find("GPUClass", claim["spec"]["className"])
         if facts.holds(claim) or facts.key_of(claim) in in_sets or facts.is_template(claim) or not gpu_class:
             continue
+        if facts.reservation_of(claim) and facts.drawn_on(claim, storm.all("Pod")):
+            continue
         if facts.phase(claim) == "Pending" and (
-            "deletionTimestamp" in gpu_class["metadata"] or _over_budget(storm, claim)
+            "deletionTimestamp" in gpu_class["metadata"] or over_budget(storm, claim, spec["count"])
         ):
             continue
         resource = facts.resource_of(gpu_class)
@@ -56,9 +62,9 @@ def every_order_that_fits_is_bound(storm, free_units):
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
 
 
-def _over_budget(storm, claim):
+def over_budget(storm, claim, units):
     return any(
-        facts.used(storm.all("GPUClaim"), spaces, key) + claim["spec"]["count"] > limit
+        facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod")) + units > limit
         for budget in storm.all("GPUBudget")
         if claim["metadata"]["namespace"] in (spaces := facts.covered(storm.stored, budget))
         for key, limit in budget["spec"]["limits"].items()

@@ -5,6 +5,7 @@ from collections import Counter
 
 GATE = {"name": "gpu.cozystack.io/claims"}
 LAUNCHER = "gpu.cozystack.io/launcher-of"
+MADE_FOR = "gpu.cozystack.io/consumer-uid"
 
 
 def key_of(found):
@@ -41,7 +42,12 @@ def held(claims):
 
 
 def is_live(found):
-    return phase(found) not in ("Succeeded", "Failed")
+    """After a deletion without grace, at most a finalizer keeps the object."""
+    return phase(found) not in ("Succeeded", "Failed") and found["metadata"].get("deletionGracePeriodSeconds") != 0
+
+
+def is_deleted(found):
+    return "deletionTimestamp" in found["metadata"]
 
 
 def is_gated(pod):
@@ -51,6 +57,10 @@ def is_gated(pod):
 def requests(pod):
     containers = pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
     return {name: int(units) for each in containers for name, units in each["resources"]["limits"].items()}
+
+
+def shares(pod):
+    return {name: units for name, units in requests(pod).items() if name.startswith("gpuhold.")}
 
 
 def consumer_uid(pod):
@@ -98,9 +108,18 @@ def covered(objects, budget):
     return {each["name"] for each in spaces if labels <= each.get("labels", {}).items()}
 
 
-def used(claims, namespaces, key):
-    counted = (each for each in claims if phase(each) != "Pending" and each["metadata"]["namespace"] in namespaces)
-    return sum(each["spec"]["count"] for each in counted if key in ("total", each["spec"]["className"]))
+def used(claims, namespaces, key, pods=()):
+    """An on-demand pod counts from its ungating, before its claims have a node."""
+    orders = [(each, each["spec"]) for each in claims if phase(each) != "Pending"]
+    counted = {made_for(each) for each, _ in orders}
+    for pod in pods:
+        if shares(pod) and is_live(pod) and not is_gated(pod) and (pod["metadata"]["uid"] not in counted):
+            orders += [(pod, item["claimTemplate"]) for item in items(pod["metadata"])]
+    return sum(
+        order["count"]
+        for found, order in orders
+        if found["metadata"]["namespace"] in namespaces and key in ("total", order["className"])
+    )
 
 
 def has_hardware(objects, node, gpu_class):
@@ -110,7 +129,17 @@ def has_hardware(objects, node, gpu_class):
 
 
 def is_template(claim):
-    return "labels" in claim["metadata"]
+    return "gpu.cozystack.io/template-claim" in claim["metadata"].get("labels", {})
+
+
+def is_on_demand(claim):
+    return "gpu.cozystack.io/on-demand" in claim["metadata"].get("labels", {})
+
+
+def reservation_of(claim):
+    """The key of the reservation whose block it is, or None."""
+    name = claim["metadata"].get("labels", {}).get("gpu.cozystack.io/reservation")
+    return name and f"{claim['metadata']['namespace']}/{name}"
 
 
 def takes_new_holds(objects, node, gpu_class, classes):
@@ -123,3 +152,42 @@ def takes_new_holds(objects, node, gpu_class, classes):
     rivals = [each for each in classes if resource_of(each) == resource_of(gpu_class) and selects(each)]
     ready = node["status"]["conditions"][0]["status"] == "True"
     return rivals == [gpu_class] and ready and not node["spec"].get("unschedulable") and not node["spec"].get("taints")
+
+
+def made_for(claim):
+    """The UID of a template claim's consumer, or None."""
+    return claim["metadata"].get("annotations", {}).get(MADE_FOR)
+
+
+def pods_on(pods, node):
+    return [pod for pod in pods if pod["spec"].get("nodeName") == node and is_live(pod)]
+
+
+def waits_for_the_scheduler(pod):
+    return is_live(pod) and not (is_gated(pod) or is_deleted(pod) or "nodeName" in pod["spec"])
+
+
+def admits(node, pod):
+    """Whether the scheduler would put the pod there if there is room. A node affinity can only be the binder's pin."""
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [])
+    return (
+        node["status"]["conditions"][0]["status"] == "True"
+        and not node["spec"].get("unschedulable")
+        and pod["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+        and all(node["metadata"]["name"] in term["matchFields"][0]["values"] for term in terms)
+    )
+
+
+def published(node, side="allocatable"):
+    return {name: int(units) for name, units in node["status"][side].items() if name.startswith("gpuhold.")}
+
+
+def held_share(block):
+    return f"gpuhold.held.{reservation_of(block).replace('/', '.')}.{block['status']['resourceName']}"
+
+
+def drawn_on(block, pods):
+    """The units that its reservation's pods use on its node."""
+    node = block["status"].get("nodeName")
+    return node and sum(shares(pod).get(held_share(block), 0) for pod in pods_on(pods, node))

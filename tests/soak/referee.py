@@ -31,7 +31,7 @@ class Referee:
 
     def _saw_pod(self, pod, gone):
         uid, consumer = pod["metadata"]["uid"], facts.consumer_uid(pod)
-        if facts.phase(pod) == "Running" and not gone:
+        if facts.phase(pod) == "Running" and facts.is_live(pod) and not gone:
             self._running[consumer].add(uid)
         elif uid in self._running[consumer]:
             self._running[consumer].remove(uid)
@@ -42,7 +42,9 @@ class Referee:
         is_open = bool(holds) and "ended" not in holds[-1]
         if facts.holds(found):
             assert not gone, f"{facts.key_of(found)} vanished with its hold"
-            if is_open:
+            if is_open and self._may_start_anew(found):
+                holds[-1] |= {"began": now, "since": found["status"]["heldSince"]}
+            elif is_open:
                 assert found["status"]["heldSince"] == holds[-1]["since"], "an unbroken hold changed its start"
                 holds[-1]["moved"] = found["status"]["boundAt"]
             else:
@@ -53,6 +55,9 @@ class Referee:
             hold |= {"ended": now, "not before": hold.get("moved", hold["since"])}
             if facts.phase(found) == "Pending":
                 hold |= self._bounds_of_the_bill(found, hold)
+
+    def _may_start_anew(self, claim):
+        return False
 
     def _bounds_of_the_bill(self, claim, hold):
         """For a hold that was given back, from when its GPU containers really ran."""
@@ -94,33 +99,42 @@ class Referee:
             for (kind, name), found in known.items() if self.cards else ():
                 if kind == "GPUClass" and facts.has_hardware(known, booking.node_name, found):
                     ceilings.setdefault("classes", set()).add(name)
-            limits = {
-                (name, key): limit
-                for (kind, name), budget in known.items()
-                if kind == "GPUBudget"
-                for key, limit in budget["spec"]["limits"].items()
-            }
-            earlier = ceilings.get("budgets", limits)
-            ceilings["budgets"] = {key: max(limit, limits.get(key, math.inf)) for key, limit in earlier.items()}
+            self._raise_budget_ceilings(ceilings)
+
+    def _raise_budget_ceilings(self, ceilings):
+        limits = {
+            (name, key): limit
+            for (kind, name), budget in self._storm.known.items()
+            if kind == "GPUBudget"
+            for key, limit in budget["spec"]["limits"].items()
+        }
+        earlier = ceilings.get("budgets", limits)
+        ceilings["budgets"] = {key: max(limit, limits.get(key, math.inf)) for key, limit in earlier.items()}
 
     def landed(self, flight, before, after):
         write, storm = flight.write, self._storm
         self.seen[write.summary] += 1
         if write.summary == "deleted pinned pod":
             assert "nodeName" not in before["spec"], "a pod on a node was deleted"
-        if write.kind.name != "GPUClaim" or not write.subresource:
+        if write.kind.name != "GPUClaim" or not write.subresource or facts.is_on_demand(after):
             return
         claims = storm.all("GPUClaim")
         if facts.holds(after) and facts.place(after) != facts.place(before):
-            units = facts.held(claims)[facts.place(after)]
+            # The scheduler, and not the binder, has chosen where an on-demand claim is.
+            units = facts.held(each for each in claims if not facts.is_on_demand(each))[facts.place(after)]
             assert units <= flight.ceilings["node"], f"{facts.place(after)} is promised {units} units"
             if after["status"]["nodeName"] in self.cards and write.summary in ("bound", "moved"):
                 self._one_card_one_sale(flight, after, claims)
-        if facts.phase(before) == "Pending" and facts.holds(after) and "relabelled" not in flight.ceilings:
-            for (name, key), limit in flight.ceilings["budgets"].items():
-                spaces = facts.covered(storm.known, storm.known["GPUBudget", name]) if limit < math.inf else ()
-                if write.namespace in spaces and key in ("total", after["spec"]["className"]):
-                    assert facts.used(claims, spaces, key) <= limit, f"budget {name} is exceeded for {key}"
+        if facts.phase(before) == "Pending" and facts.holds(after):
+            self._budgets_hold(flight, {after["spec"]["className"]})
+
+    def _budgets_hold(self, flight, classes):
+        storm = self._storm
+        for (name, key), limit in flight.ceilings["budgets"].items() if "relabelled" not in flight.ceilings else ():
+            spaces = facts.covered(storm.known, storm.known["GPUBudget", name]) if limit < math.inf else ()
+            if flight.write.namespace in spaces and key in ("total", *classes):
+                used = facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod"))
+                assert used <= limit, f"budget {name} is exceeded for {key}"
 
     def _one_card_one_sale(self, flight, claim, claims):
         node = claim["status"]["nodeName"]
@@ -133,7 +147,7 @@ class Referee:
         self.released_pods_have_their_claims()
         view = self._storm.view
         summary = _summary(view)
-        inputs = [dict(table) for table in (view.bookings, *_tables(view))]
+        inputs = [dict(table) for table in (view.bookings, _set_aside(view), *_tables(view))]
         # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
         if inputs != self._inputs:
             self._inputs, self._rebuilt = inputs, _summary(_rebuild(view, self._storm.now))
@@ -145,7 +159,7 @@ class Referee:
         claims = storm.all("GPUClaim")
         for pod in storm.all("Pod"):
             items = facts.items(pod["metadata"])
-            if items and facts.is_live(pod) and not facts.is_gated(pod):
+            if items and facts.is_live(pod) and not facts.is_gated(pod) and not facts.shares(pod):
                 uid, key = facts.consumer_uid(pod), facts.key_of(pod)
                 own = [each for each in claims if each.get("status", {}).get("attachedTo", {}).get("uid") == uid]
                 assert len(own) == len(items), f"pod {key} is released without its claims"
@@ -157,6 +171,10 @@ def _tables(view):
     return view.namespaces, view.budgets, view.classes, view.gpu_nodes, view.claims, view.pods, view.nodes
 
 
+def _set_aside(view):
+    return {owner: view.set_aside.of(owner) for owner in view.set_aside.owners}
+
+
 def _rebuild(view, now):
     rebuilt = Cache()
     for table in _tables(view):
@@ -164,6 +182,8 @@ def _rebuild(view, now):
             rebuilt.put(found, now)
     for key, booking in view.bookings.items():
         rebuilt.book(key, booking)
+    for owner, units in _set_aside(view).items():
+        rebuilt.set_aside(owner, units, now)
     return rebuilt.view
 
 

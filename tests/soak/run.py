@@ -1,25 +1,38 @@
 """One seeded run."""
 
-from soak.aftermath import check_aftermath
+from soak import aftermath
 from soak.hosts import PeopleWithHosts
+from soak.on_demand import aftermath as on_demand_aftermath
+from soak.on_demand.people import PeopleOnDemand
+from soak.on_demand.referee import ShareReferee
+from soak.on_demand.storm import LONG_LAGS, SHORT_LAGS, LaggingStorm
 from soak.people import People
 from soak.referee import Referee
 from soak.storm import FAULTS, Storm
 
 
+def is_on_demand(seed):
+    return seed % 4 == 3
+
+
 def run(seed, steps):
     """Returns how many writes of each sort landed."""
-    storm = Storm(seed, Referee)
-    # Of four runs, one has hosts with physical cards. One is a rush: only orders and releases for a few units, on a far
-    # worse network.
+    # Of four runs, one has hosts with physical cards, and one is in on-demand mode. One is a rush: only orders and
+    # releases for a few units, on a far worse network.
     rush = seed % 4 == 2
-    people, random = PeopleWithHosts(storm) if seed % 4 == 1 else People(storm, rush), storm.random
+    if is_on_demand(seed):
+        storm = LaggingStorm(seed, ShareReferee, SHORT_LAGS if seed % 8 == 3 else LONG_LAGS)
+        people, check_aftermath = PeopleOnDemand(storm), on_demand_aftermath.check_aftermath
+    else:
+        storm, check_aftermath = Storm(seed, Referee), aftermath.check_aftermath
+        people = PeopleWithHosts(storm) if seed % 4 == 1 else People(storm, rush)
     fates = FAULTS + ["ok"] * (4 if rush else 14)
     # In some runs the binder keeps up, and in others it is far behind.
-    busy = random.choice([0.1, 0.2, 0.4])
+    busy = storm.random.choice([0.1, 0.2, 0.4])
     for step in range(steps):
         try:
             _step(storm, people, busy, fates)
+            storm.tick()
             storm.referee.check()
         except AssertionError as error:
             raise AssertionError(f"seed {seed}, step {step}: {error}") from error

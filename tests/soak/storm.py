@@ -39,7 +39,7 @@ def _pause(reason):
 
 
 class Storm(PaperCluster):
-    def __init__(self, seed, referee_class):
+    def __init__(self, seed, referee_class, served=stand_ins.ALL, **config):
         self.random = random.Random(seed)
         self.news = {}  # Undelivered watch events, by kind.
         self.known = {}  # What has been delivered.
@@ -47,7 +47,7 @@ class Storm(PaperCluster):
         self.strays = []  # Requests that the binder gave up on, and that may still arrive.
         self.wall_clock_error = timedelta(0)  # Of the machine that the binder runs on.
         self.referee = referee_class(self)
-        super().__init__(*stand_ins.ALL)
+        super().__init__(*served, **config)
 
     def restart(self):
         # The fence refuses the old term's updates. Its creates and deletes can still land.
@@ -67,6 +67,9 @@ class Storm(PaperCluster):
 
     def clock(self):
         return self._clock.now()
+
+    def tick(self):
+        """After each step. Here a step takes no time."""
 
     def _hear_the_date(self):
         self._clock.observe(format_datetime(self.now, usegmt=True), self._clock.monotonic())
