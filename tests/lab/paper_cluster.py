@@ -14,7 +14,8 @@ import msgspec
 from gpuhold.api import names
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import sources
-from gpuhold.kube.reflector import header_of
+from gpuhold.cluster.usage_feed import UsageFeed
+from gpuhold.kube.reflector import Header, header_of
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.config import Config
 from gpuhold.rules.engine.planner import Planner
@@ -26,6 +27,7 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 GRACE = timedelta(minutes=5)
 GATE = {"name": names.SCHEDULING_GATE}
 NAMESPACED = {
+    "GPUAccount",
     "GPUClaim",
     "GPUReservation",
     "Pod",
@@ -102,6 +104,11 @@ class PaperCluster:
                 feed.listed(msgspec.json.encode(found))
             feed.list_finished()
         self.planner = Planner(self.cache, self.config, self.clock())
+        self.usage_feed = UsageFeed(self.cache, lambda: None)
+        self.usage_feed.list_started()
+        for record in self.all("GPUUsageRecord"):
+            self.usage_feed.listed(msgspec.json.encode(record))
+        self.usage_feed.list_finished()
 
     def reconfigure(self, **config: object) -> None:
         self.config = replace(self.config, **config)
@@ -173,6 +180,9 @@ class PaperCluster:
             return Outcome.STALE
         elif write.verb is Verb.PATCH:
             self.patch(kind, key, body)
+        elif "gracePeriodSeconds" in body:
+            grace = {"deletionGracePeriodSeconds": body["gracePeriodSeconds"]}
+            self.patch(kind, key, {"metadata": {"deletionTimestamp": stamp(self.now)} | grace})
         else:
             self.delete(kind, key)
         self.writes.append(write)
@@ -180,7 +190,9 @@ class PaperCluster:
 
     def publish(self, found: Object, gone: bool) -> None:
         """Tell the binder at once. A subclass may delay the news."""
-        if feed := self.feeds.get(found["kind"]):
+        if found["kind"] == "GPUUsageRecord" and not gone:
+            self.usage_feed.changed(Header(added=True), msgspec.json.encode(found))
+        elif feed := self.feeds.get(found["kind"]):
             raw = msgspec.json.encode(found)
             if gone:
                 feed.deleted(header_of(raw))

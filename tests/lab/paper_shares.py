@@ -36,7 +36,7 @@ def through_pod_webhooks(cluster: PaperCluster, body: Object) -> Admitted:
     warnings: tuple[str, ...] = ()
     for webhook, is_labelled in ((admit_pod, True), (admit_gpu_pod, False)):
         if (names.REFERENCE_LABEL in body["metadata"].get("labels", {})) is is_labelled:
-            request = Request(body, "CREATE", body["metadata"]["namespace"], User("tenant"))
+            request = Request(body, "CREATE", body["metadata"]["namespace"], User("tenant"), now=cluster.now)
             body, more, _ = webhook(cluster.view, cluster.config, request)
             warnings += more
     return Admitted(body, warnings)

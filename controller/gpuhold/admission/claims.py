@@ -3,7 +3,13 @@
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from gpuhold.admission.orders import asks_to_wait, queue_or_refuse, with_finalizer
+from gpuhold.admission.orders import (
+    asks_to_wait,
+    judge_new_end,
+    queue_or_refuse,
+    refuse_times_in_the_past,
+    with_finalizer,
+)
 from gpuhold.admission.review import Admitted, Json, Request
 from gpuhold.api import names
 from gpuhold.api.claims import Claim, decode_claim
@@ -15,10 +21,12 @@ from gpuhold.rules.output.refusals import DISABLED
 
 
 def admit_claim(view: View, config: Config, request: Request) -> Admitted:
-    if request.operation != "CREATE":
-        # A deleting claim is left alone, so that an administrator can force it out. A policy stops tenants.
-        return Admitted(request.object if request.metadata.deletion_timestamp else _with_finalizer(request.object))
     claim = _order(request)
+    if request.operation != "CREATE":
+        metadata = request.metadata
+        warnings = judge_new_end(view, request, f"claim {metadata.name}", view.claims.get(metadata.key), claim)
+        # A deleting claim is left alone, so that an administrator can force it out. A policy stops tenants.
+        return Admitted(request.object if metadata.deletion_timestamp else _with_finalizer(request.object), warnings)
     if not claim:
         return Admitted(request.object)
     title = f"claim {claim.name or request.object['metadata'].get('generateName', '')}"
@@ -27,7 +35,8 @@ def admit_claim(view: View, config: Config, request: Request) -> Admitted:
     if existing and not existing.deleted:
         # "Already exists" is the answer to give, not that the claim's own units are taken.
         return Admitted(_with_finalizer(request.object), provisional=not waits)
-    refusal = order_refusal(view, claim) if config.enabled else DISABLED
+    refuse_times_in_the_past(title, claim.lifetime, request.now)
+    refusal = order_refusal(view, claim, request.now) if config.enabled else DISABLED
     if not refusal:
         # Budgets find a namespace by its labels.
         return Admitted(_with_finalizer(request.object), provisional=claim.namespace not in view.namespaces)

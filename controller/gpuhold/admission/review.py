@@ -1,12 +1,13 @@
 """What a webhook is asked, and what it answers."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct, convert, field
 from msgspec.json import decode, encode
 
-from gpuhold.api.meta import Metadata
+from gpuhold.api.meta import EPOCH, Metadata
 
 Json = dict[str, Any]
 
@@ -23,6 +24,7 @@ class Request(Struct):
     namespace: str = ""
     user_info: User = field(default_factory=User)
     old_object: Json = {}
+    now: datetime = EPOCH
 
     @property
     def metadata(self) -> Metadata:

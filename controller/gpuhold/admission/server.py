@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 
 from aiohttp import web
@@ -70,8 +71,10 @@ class _Review(Struct):
 _reviews = Decoder(_Review)
 
 
-def webhooks(view: View, config: Config, is_ready: Callable[[], bool]) -> web.Application:
-    reviewer = _Reviewer(is_ready)
+def webhooks(
+    view: View, config: Config, is_ready: Callable[[], bool], clock: Callable[[], datetime]
+) -> web.Application:
+    reviewer = _Reviewer(is_ready, clock)
     application = web.Application(client_max_size=MAX_BYTES)
     for name, webhook in ROUTES.items():
         # An external binder's address may have a path of its own.
@@ -81,7 +84,8 @@ def webhooks(view: View, config: Config, is_ready: Callable[[], bool]) -> web.Ap
 
 
 class _Reviewer:
-    def __init__(self, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, is_ready: Callable[[], bool], clock: Callable[[], datetime]) -> None:
+        self._clock = clock
         self._is_ready = is_ready
         self._turns = Turns()
         self._large_bodies = asyncio.Lock()
@@ -143,7 +147,7 @@ class _Reviewer:
         try:
             new = await in_turn(partial(read_object, raw.object))
             old = {} if raw.old_object == _NULL else await in_turn(partial(read_object, raw.old_object))
-            request = Request(new, raw.operation, raw.namespace, raw.user_info, old)
+            request = Request(new, raw.operation, raw.namespace, raw.user_info, old, self._clock())
             pause = _FIRST_PAUSE
             while not (response := await in_turn(partial(_try, judge, request, deadline))):
                 await asyncio.sleep(min(pause, deadline - time.monotonic()))

@@ -6,6 +6,7 @@ from gpuhold.api import kinds, names
 from gpuhold.api.hardware import Hardware
 from gpuhold.api.meta import Condition, Metadata, Object, Wire
 from gpuhold.api.scheduling import LabelSelector, Toleration
+from gpuhold.api.usage import GPUHours, Meter, Price
 
 
 class _DevicePlugin(Wire, frozen=True):
@@ -30,6 +31,7 @@ class ClassSpec(Wire, frozen=True):
     runtime_class_name: str = ""
     hardware: Hardware | None = None
     default: bool = False
+    price: Price | None = None
 
 
 class ClassStatus(Wire, frozen=True):
@@ -76,20 +78,46 @@ def decode_class(raw: bytes) -> GPUClass:
     return GPUClass(**wire.metadata.identity(), spec=wire.spec, finalizers=wire.metadata.finalizers, status=wire.status)
 
 
+class BudgetTerms(Wire, frozen=True, kw_only=True):
+    """What a budget says beside its limits."""
+
+    scope: str = "Shared"
+    gpu_hours: GPUHours | None = None
+    max_duration: str = ""
+    max_advance: str = ""
+    suspended: bool = False
+    on_exhausted: str = "Block"
+
+
 class Budget(Object, kw_only=True, frozen=True):
     kind = kinds.BUDGET
     selector: LabelSelector
     limits: dict[str, int]
+    terms: BudgetTerms = BudgetTerms()
     used: dict[str, int] = {}
+    # Only for a Shared budget with hours.
+    hours: Meter | None = None
+    exhausted: bool = False
+
+    @property
+    def is_per_namespace(self) -> bool:
+        return self.terms.scope == "PerNamespace"
+
+    @property
+    def full(self) -> tuple[str, ...]:
+        """The keys of the limits that are reached."""
+        return tuple(sorted(key for key, limit in self.limits.items() if self.used.get(key, 0) >= limit))
 
 
-class _BudgetSpec(Wire, frozen=True):
+class _BudgetSpec(BudgetTerms, frozen=True):
     namespace_selector: LabelSelector
-    limits: dict[str, int]
+    limits: dict[str, int] = {}
 
 
 class _BudgetStatus(Wire, frozen=True):
     used: dict[str, int] = {}
+    hours: Meter | None = None
+    exhausted: bool = False
 
 
 class _Budget(Wire, frozen=True):
@@ -100,9 +128,15 @@ class _Budget(Wire, frozen=True):
 
 def decode_budget(raw: bytes) -> Budget:
     wire = decode(raw, type=_Budget)
-    spec = wire.spec
+    spec, status = wire.spec, wire.status
     return Budget(
-        **wire.metadata.identity(), selector=spec.namespace_selector, limits=spec.limits, used=wire.status.used
+        **wire.metadata.identity(),
+        selector=spec.namespace_selector,
+        limits=spec.limits,
+        terms=BudgetTerms(**{name: getattr(spec, name) for name in BudgetTerms.__struct_fields__}),
+        used=status.used,
+        hours=status.hours,
+        exhausted=status.exhausted,
     )
 
 

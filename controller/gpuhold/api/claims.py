@@ -1,12 +1,14 @@
-"""GPUClaim and GPUUsageRecord."""
+"""GPUClaim."""
 
 from datetime import datetime
 
 from msgspec.json import Decoder
 
-from gpuhold.api import kinds, names
+from gpuhold.api import kinds, names, usage
+from gpuhold.api.lifetimes import UNLIMITED, Ends, Lifetime, LifetimeSpec
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.names import Phase, Reason
+from gpuhold.api.usage import Rate
 
 
 class Attachment(Wire, frozen=True, rename={"replaced_pod_uid": "replacedPodUID"}):
@@ -23,7 +25,13 @@ class Rejection(Wire, frozen=True):
     reason: str = ""
 
 
-class ClaimStatus(Wire, frozen=True):
+class Period(Wire, frozen=True, rename={"since": "from"}):
+    since: datetime
+    until: datetime
+    price: Rate | None = None
+
+
+class ClaimStatus(Ends, frozen=True):
     """None is sent as null, which is how a merge patch removes a field."""
 
     phase: Phase | None = None
@@ -38,6 +46,10 @@ class ClaimStatus(Wire, frozen=True):
     rejected_nodes: tuple[Rejection, ...] | None = None
     conditions: tuple[Condition, ...] = ()
     deleted_in_use: bool | None = None
+    price: Rate | None = None
+    # Where the hold's present period began, if that is not its first; and the one before, until that has its record.
+    billed_from: datetime | None = None
+    closed_period: Period | None = None
 
     @property
     def holds(self) -> bool:
@@ -46,7 +58,7 @@ class ClaimStatus(Wire, frozen=True):
     @property
     def in_budgets(self) -> bool:
         """Budgets count a claim from its first hold, also while it is Lost."""
-        return self.phase is not None and self.phase is not Phase.PENDING
+        return self.holds or self.phase is Phase.LOST
 
 
 class Origin(Wire, frozen=True):
@@ -69,6 +81,7 @@ class Claim(Object, kw_only=True, frozen=True):
     # For a block: its reservation's key, and the batch in which it was ordered.
     reservation: str = ""
     batch: str = ""
+    lifetime: Lifetime = UNLIMITED
     status: ClaimStatus = ClaimStatus()
 
     @property
@@ -78,7 +91,15 @@ class Claim(Object, kw_only=True, frozen=True):
     @property
     def is_order(self) -> bool:
         """Whether it has yet to pass the order checks and get its first node."""
-        return not self.status.in_budgets
+        return self.status.phase is None or self.status.phase is Phase.PENDING
+
+    @property
+    def expired(self) -> bool:
+        return self.status.phase is Phase.EXPIRED
+
+    @property
+    def usage_type(self) -> str:
+        return usage.ON_DEMAND if self.origin else usage.HELD
 
     @property
     def lost(self) -> bool:
@@ -113,7 +134,7 @@ class Claim(Object, kw_only=True, frozen=True):
         return (waiting := self.waiting) is not None and waiting.reason == reason
 
 
-class _Spec(Wire, frozen=True):
+class _Spec(LifetimeSpec, frozen=True):
     class_name: str
     count: int = 1
     node_selector: dict[str, str] = {}
@@ -142,6 +163,7 @@ def decode_claim(raw: bytes) -> Claim:
         on_demand=origin is not None and labels.get(names.ON_DEMAND_LABEL) == "true",
         reservation=reservation and object_key(wire.metadata.namespace, reservation),
         batch=wire.metadata.annotations.get(names.BATCH_ANNOTATION, ""),
+        lifetime=wire.spec.lifetime(),
         status=wire.status,
     )
 
@@ -157,27 +179,6 @@ def _origin(metadata: Metadata) -> Origin | None:
     )
 
 
-class Usage(
-    Wire, frozen=True, omit_defaults=True, rename={"claim_uid": "claimUID", "class_name": "className", "since": "from"}
-):
-    """One finished hold."""
-
-    namespace: str
-    claim: str
-    claim_uid: str
-    class_name: str
-    count: int
-    since: datetime
-    until: datetime
-    # Held or OnDemand. Records of earlier releases have none.
-    type: str = ""
-    reservation: str = ""
-
-
-class UsageRecord(Wire, frozen=True):
-    metadata: Metadata
-    spec: Usage
-
-
-def usage_record_name(claim: Claim) -> str:
-    return f"{claim.uid}-{claim.status.hold_number}"
+def usage_record_name(claim: Claim, period: Period | None = None) -> str:
+    """That of the hold's last record, or of the one for a period that has ended before the hold."""
+    return f"{claim.uid}-{claim.status.hold_number}" + (f"-{period.until:%Y%m%d}" if period else "")

@@ -28,6 +28,7 @@ RESERVATION = Kind("GPUReservation", _OURS, "gpureservations")
 GPU_NODE = Kind("GPUNode", _OURS, "gpunodes")
 BUDGET = Kind("GPUBudget", _OURS, "gpubudgets")
 USAGE_RECORD = Kind("GPUUsageRecord", _OURS, "gpuusagerecords")
+ACCOUNT = Kind("GPUAccount", _OURS, "gpuaccounts")
 SETTINGS = Kind("GPUSettings", _OURS, "gpusettings")
 
 NODE = Kind("Node", "v1", "nodes")

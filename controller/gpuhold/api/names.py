@@ -49,6 +49,7 @@ OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of
 LEASE_NAME = "gpu-binder"
 WEBHOOKS_NAME = "gpuhold"
 SETTINGS_NAME = "cluster"
+ACCOUNT_NAME = "gpuhold"
 SETTINGS_COPY_NAME = "cozystack-gpu-settings"
 MONITOR_NAME = "gpu-claims"
 
@@ -74,6 +75,7 @@ class Phase(str, Enum):
     BOUND = "Bound"
     ATTACHED = "Attached"
     LOST = "Lost"
+    EXPIRED = "Expired"
 
 
 class Reason(str, Enum):
@@ -101,3 +103,10 @@ class Reason(str, Enum):
     SHARES_DISABLED = "SharesDisabled"
     NAME_TOO_LONG = "NameTooLong"
     UNSCHEDULABLE = "Unschedulable"
+    EXPIRED = "Expired"
+    SUSPENDED = "Suspended"
+    OUT_OF_HOURS = "OutOfHours"
+    MAX_DURATION = "MaxDuration"
+    MAX_ADVANCE = "MaxAdvance"
+    BOOKED = "Booked"
+    BOOKING_AT_RISK = "BookingAtRisk"

@@ -74,6 +74,8 @@ class Pod(Consumer, kw_only=True, frozen=True):
     finished_at: datetime | None = None
     # Only for a pod with a share.
     scheduled_at: datetime | None = None
+    # What it gets to shut down, or has got if it is being deleted.
+    grace_seconds: int = 30
 
     @property
     def consumer_uid(self) -> str:
@@ -157,6 +159,7 @@ class PodSpec(Wire, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     volumes: tuple[_PodVolume, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
+    termination_grace_period_seconds: int = 30
 
     def sidecar_names(self) -> set[str]:
         return {each.name for each in self.init_containers if each.restart_policy == "Always"}
@@ -193,8 +196,9 @@ def decode_pod(raw: bytes) -> Pod | None:
     if not labelled and all(name.startswith(_KUBEVIRT_DEVICES) for name in requests):
         return None
     status = decode(wire.status, type=PodStatus)
+    grace = metadata.deletion_grace_period_seconds
     # Once kubelet has let go of a deleted pod, only our finalizer keeps the object.
-    is_gone = metadata.deletion_grace_period_seconds == 0 and names.BILLING_FINALIZER in metadata.finalizers
+    is_gone = grace == 0 and names.BILLING_FINALIZER in metadata.finalizers
     finished = status.finished or is_gone
     is_ours = labelled or bool(shares)
     if finished and not is_ours:
@@ -220,6 +224,7 @@ def decode_pod(raw: bytes) -> Pod | None:
         kubelet_refusal=status.kubelet_refusal(),
         finished_at=finished_at or (metadata.deletion_timestamp if is_gone else None),
         scheduled_at=status.scheduled_at() if shares else None,
+        grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
     )
 
 

@@ -1,11 +1,13 @@
 """GPUReservation."""
 
+from datetime import datetime
 from enum import Enum
 
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
+from gpuhold.api.lifetimes import UNLIMITED, Ends, Lifetime, LifetimeSpec, earliest
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
 from gpuhold.api.scheduling import LabelSelector
 
@@ -14,10 +16,17 @@ MAX_REPLICAS = 4096
 
 class ReservationPhase(str, Enum):
     PENDING = "Pending"
+    SCHEDULED = "Scheduled"
     ACTIVE = "Active"
+    EXPIRED = "Expired"
 
 
-class ReservationStatus(Wire, frozen=True):
+class BookedNode(Wire, frozen=True):
+    node_name: str
+    blocks: int
+
+
+class ReservationStatus(Ends, frozen=True):
     phase: ReservationPhase | None = None
     replicas: int = 0
     held_units: int = 0
@@ -26,6 +35,10 @@ class ReservationStatus(Wire, frozen=True):
     granted_batches: int = 0
     observed_generation: int = 0
     conditions: tuple[Condition, ...] = ()
+    # While it is Scheduled.
+    booked_nodes: tuple[BookedNode, ...] | None = None
+    # Once this is set, its pods and blocks are being removed, and nothing extends it any more.
+    ended_at: datetime | None = None
 
 
 class Reservation(Object, kw_only=True, frozen=True):
@@ -35,6 +48,7 @@ class Reservation(Object, kw_only=True, frozen=True):
     replicas: int = 1
     node_selector: dict[str, str] = {}
     pod_selector: LabelSelector = LabelSelector()
+    lifetime: Lifetime = UNLIMITED
     generation: int = 0
     finalizers: tuple[str, ...] = ()
     status: ReservationStatus = ReservationStatus()
@@ -43,6 +57,20 @@ class Reservation(Object, kw_only=True, frozen=True):
     def next_batch(self) -> str:
         """With the UID, so that blocks taken over from an earlier reservation of this name count as granted."""
         return f"{self.uid}/{self.status.granted_batches + 1}"
+
+    @property
+    def closed_at(self) -> datetime | None:
+        """When it was deleted or expired."""
+        return earliest(self.deleted, self.status.ended_at)
+
+    @property
+    def is_for_later(self) -> bool:
+        """Whether it has a start of its own, and has not had its blocks yet."""
+        return self.lifetime.start_at is not None and self.status.phase is not ReservationPhase.ACTIVE
+
+    @property
+    def booked_blocks(self) -> int:
+        return sum(each.blocks for each in self.status.booked_nodes or ())
 
     @property
     def has_finalizer(self) -> bool:
@@ -64,7 +92,7 @@ class Reservation(Object, kw_only=True, frozen=True):
         )
 
 
-class _Spec(Wire, frozen=True):
+class _Spec(LifetimeSpec, frozen=True):
     class_name: str
     count: int = 1
     replicas: int = 1
@@ -91,6 +119,7 @@ def decode_reservation(raw: bytes) -> Reservation:
         replicas=spec.replicas,
         node_selector=spec.node_selector,
         pod_selector=spec.pod_selector,
+        lifetime=spec.lifetime(),
         generation=metadata.generation,
         finalizers=metadata.finalizers,
         status=wire.status,

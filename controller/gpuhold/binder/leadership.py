@@ -6,15 +6,18 @@ import secrets
 import socket
 from collections.abc import Callable
 
+from gpuhold.api import kinds
 from gpuhold.api.names import LEASE_NAME
 from gpuhold.binder import metrics
 from gpuhold.binder.fence import begin_term, is_superseded
 from gpuhold.binder.loop import Loop
 from gpuhold.binder.options import Options
-from gpuhold.binder.retention import sweep_records
+from gpuhold.binder.retention import Sweeper
+from gpuhold.cluster.usage_feed import UsageFeed
 from gpuhold.cluster.watcher import Watcher
 from gpuhold.kube.client import Client
 from gpuhold.kube.lease import Lease
+from gpuhold.kube.reflector import Reflector
 from gpuhold.kube.tasks import race
 
 log = logging.getLogger(__name__)
@@ -52,5 +55,8 @@ async def _lead(client: Client, watcher: Watcher, options: Options, is_leader: C
     loop = Loop(client, watcher, config, may_write)
     log.info("leading", extra={"term": config.term})
     with metrics.leading(loop.planner, watcher.clock):
-        sweeps = [sweep_records(client, options.usage_retention, watcher.clock)] if options.usage_retention else []
-        await race(loop.run(), *sweeps)
+        records = Reflector(client, kinds.USAGE_RECORD.path(), {}, UsageFeed(watcher.cache, watcher.news.set))
+        sweeper = Sweeper(client, watcher.cache.view, config.term, watcher.clock)
+        await race(
+            loop.run(), records.run(), *([sweeper.run(options.usage_retention)] if options.usage_retention else [])
+        )

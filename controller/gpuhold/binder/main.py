@@ -62,7 +62,7 @@ async def _run(options: Options) -> None:
         watcher.cache.errors.handler = log_and_count
         keeper = CertificateKeeper(client, options.namespace)
         webhook_address = options.webhook_bind_address
-        admission = webhooks(watcher.cache.view, options.config, watcher.ready.is_set)
+        admission = webhooks(watcher.cache.view, options.config, watcher.ready.is_set, watcher.clock)
 
         def is_ready() -> bool:
             return watcher.ready.is_set() and (keeper.ready or not webhook_address)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
 
-from gpuhold.api import names
+from gpuhold.api import names, usage
 from gpuhold.api.resources import is_extended
 from gpuhold.flags import Address, address, boolean, duration
 from gpuhold.rules.config import Config
@@ -24,6 +24,8 @@ class Options:
     protect_nodes: bool
     lost_capacity_grace: timedelta
     usage_retention: timedelta
+    usage_period: str
+    usage_labels: tuple[str, ...]
     leader_elect: bool
     health_probe_bind_address: Address | None
     metrics_bind_address: Address | None
@@ -39,11 +41,21 @@ class Options:
             raw_requests=self.gpu_raw_resource_names,
             publish_shares=self.publish_shares,
             protect_nodes=self.protect_nodes,
+            usage_period=self.usage_period,
+            usage_labels=self.usage_labels,
         )
 
 
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())
+
+
 def _resource_names(text: str) -> tuple[str, ...]:
-    found = tuple(text.replace(",", " ").split())
+    found = _words(text)
     for name in found:
         if not is_extended(name):
             raise ArgumentTypeError(f"{name!r} is not an extended resource name such as nvidia.com/gpu")
@@ -75,7 +87,7 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
     flag("--gpu-resource-names", type=_resource_names, default="", metavar="A,B", help="further GPU resource names")
     flag(
         "--gpu-raw-resource-names",
-        type=lambda text: text.strip().lower(),
+        type=_word,
         choices=[names.ALLOWED, names.FORBIDDEN, names.ON_DEMAND],
         default=Config.raw_requests,
         help="what becomes of pods and VMs that ask for GPUs without a claim or a reservation",
@@ -85,6 +97,10 @@ def parse_options(arguments: Sequence[str] | None = None) -> Options:
     flag("--lost-capacity-grace", type=duration, default="5m", metavar="TIME", help="how long holds outlast a loss")
     retention = "how long usage records are kept; 0 is for ever"
     flag("--usage-retention", type=_retention, default="9600h", metavar="TIME", help=retention)
+    periods = [usage.NO_PERIODS, usage.DAY, usage.MONTH]
+    period = "an open hold also leaves a record at each such boundary, in UTC"
+    flag("--usage-period", type=_word, choices=periods, default=usage.NO_PERIODS, help=period)
+    flag("--usage-labels", type=_words, default="", metavar="A,B", help="namespace labels that usage records carry")
     switch("--leader-elect", "false is only safe with a single replica")
     for server, port in (("health-probe", 8081), ("metrics", 8080), ("webhook", 9443)):
         text = f"where the {server.replace('-', ' ')} server listens"

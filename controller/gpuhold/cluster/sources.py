@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from gpuhold.api import catalog, claims, cozystack, kinds, kubevirt, names, nodes, pods, reservations, volumes
+from gpuhold.api import catalog, claims, cozystack, kinds, kubevirt, names, nodes, pods, reservations, usage, volumes
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object
 
@@ -33,6 +33,7 @@ def sources(binder_namespace: str) -> list[Source]:
         Source(kinds.NODE, nodes.decode_node),
         Source(kinds.GPU_NODE, nodes.decode_gpu_node),
         Source(kinds.RESERVATION, reservations.decode_reservation),
+        Source(kinds.ACCOUNT, usage.decode_account, _named(names.ACCOUNT_NAME)),
         Source(kinds.CLAIM, claims.decode_claim),
         Source(kinds.POD, pods.decode_pod),
         Source(kinds.VOLUME, volumes.decode_volume),

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client, Query, status_error
@@ -31,6 +32,8 @@ class Header(Struct, rename="camel"):
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
+    # Whether a watch event tells of a new object.
+    added: bool = False
 
 
 class _Headed(Struct):
@@ -126,7 +129,7 @@ class Reflector:
                 if event.type == "DELETED":
                     self._sink.deleted(header)
                 elif event.type != "BOOKMARK":
-                    self._sink.changed(header, raw)
+                    self._sink.changed(replace(header, added=True) if event.type == "ADDED" else header, raw)
                 self._version = header.resource_version
                 await self._let_others_run()
         # A server that is shutting down ends each watch at once.

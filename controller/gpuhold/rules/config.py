@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from gpuhold.api import names
+from gpuhold.api import names, usage
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,9 @@ class Config:
     raw_requests: str = names.ALLOWED
     publish_shares: bool = True
     protect_nodes: bool = True
+    usage_period: str = usage.NO_PERIODS
+    # The keys of the namespace labels that usage records carry.
+    usage_labels: tuple[str, ...] = ()
     # The leader's term, which its writes carry as their field manager.
     term: str = "gpu-binder"
 

@@ -19,7 +19,9 @@ def ready():
 
 @pytest.fixture
 async def client(cluster, ready):
-    async with TestClient(TestServer(server.webhooks(cluster.view, cluster.config, lambda: ready[0]))) as connected:
+    async with TestClient(
+        TestServer(server.webhooks(cluster.view, cluster.config, lambda: ready[0], cluster.clock))
+    ) as connected:
         yield connected
 
 

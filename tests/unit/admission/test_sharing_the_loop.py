@@ -22,7 +22,9 @@ ENV = [{"name": f"V{number}", "value": "x"} for number in range(MAX_VALUES)]
 
 @pytest.fixture
 async def ask(cluster):
-    async with TestClient(TestServer(server.webhooks(cluster.view, cluster.config, lambda: True))) as client:
+    async with TestClient(
+        TestServer(server.webhooks(cluster.view, cluster.config, lambda: True, cluster.clock))
+    ) as client:
 
         async def post(path, body, namespace="default"):
             review = {"request": {"uid": "42", "namespace": namespace, "object": body}}

@@ -28,6 +28,7 @@ _WITH_ONE_BINDING = (
     "gpuhold-waking-vms",
     "gpuhold-reservations",
     "gpuhold-blocks",
+    "gpuhold-accounts",
     "gpuhold-shares",
     "gpuhold-node-shares",
     "gpuhold-node-fence",

@@ -30,7 +30,7 @@ async def run(session: Session, options: Namespace) -> Report:
         view, sees_all = await _widest_view(session, order.namespace, order.name)
         if isinstance(order, Claim):
             return explain_claim(view, view.claims.get(order.key, order), session.now(), sees_all=sees_all)
-        return explain_reservation(view, view.reservations.get(order.key, order), sees_all=sees_all)
+        return explain_reservation(view, view.reservations.get(order.key, order), session.now(), sees_all=sees_all)
     namespace, ref = await _find(session, options.kind, options.claim)
     view, sees_all = await _widest_view(session, namespace, options.claim)
     return explain_consumer(view, ref, session.now(), sees_all=sees_all)

@@ -10,14 +10,15 @@ from msgspec import DecodeError
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds
-from gpuhold.api.claims import Claim, Usage, UsageRecord, usage_record_name
+from gpuhold.api.claims import Claim, usage_record_name
 from gpuhold.api.reservations import Reservation
+from gpuhold.api.usage import Usage, UsageRecord
 from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Cell, Report, Table, stamp, tell
 from gpuhold.cli.session import CommandError, ForbiddenError, Session
 from gpuhold.kube.reflector import header_of
-from gpuhold.rules.output.writes import record_usage
+from gpuhold.rules.cache.billing import last_period, usage_of
 
 # Time is summed in whole ticks, so that adjoining windows add up exactly.
 _TICK = timedelta(microseconds=1)
@@ -136,8 +137,7 @@ def _hold(claim: Claim, reservation: Reservation | None, now: datetime) -> Usage
     is_in_use = status.attached_to or status.deleted_in_use
     # The binder will end the hold of a deleted, unused claim at its deletion, however late it gets to it.
     until = status.held_until or (now if is_in_use else min(filter(None, deleted), default=now))
-    usage: Usage = record_usage(claim, until).body["spec"]
-    return usage
+    return usage_of(claim, last_period(claim, until))
 
 
 def _report(sums: list[tuple[tuple[str, ...], float]], window: Window, by: list[str], output: str | None) -> Report:

@@ -40,9 +40,11 @@ def explain_consumer(view: View, ref: ObjectRef, now: datetime, *, sees_all: boo
         for key in draws_of(consumer):
             holdings = holdings_of(view, key)
             if not (waiter and consumer.gated) and (drawing := waiter_on(view, consumer, key, holdings)):
-                waiter, own_fixes = drawing, draw_fixes(view, consumer, drawing, key, holdings)
+                waiter, own_fixes = drawing, draw_fixes(view, consumer, drawing, key, holdings, now)
             if reservation := view.reservations.get(key):
-                of_reservations.append(explain_reservation(view, reservation, sees_all=sees_all, with_waiters=False))
+                of_reservations.append(
+                    explain_reservation(view, reservation, now, sees_all=sees_all, with_waiters=False)
+                )
     state = _state(view, consumer, vm, waiter)
 
     blocks: list[Block] = [Field("Pod:" if ref.kind is kinds.POD else "VM:", ref.key), Field("State:", state)]

@@ -5,6 +5,7 @@ it holds nothing. So that is the cause only if no node is left.
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from math import ceil
 
 from gpuhold.api import kinds, names
@@ -58,7 +59,7 @@ def waiter_on(view: View, pod: Pod, key: str, holdings: Sequence[Holding]) -> Wa
     return Waiter(name, UNSCHEDULABLE, f"{room}, but the scheduler refuses the pod: {scheduler_says(pod)}")
 
 
-def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequence[Holding]) -> list[str]:
+def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequence[Holding], now: datetime) -> list[str]:
     """For what is the pod's own trouble. A reservation that waits has fixes of its own."""
     reservation, units = view.reservations.get(key), draws_of(pod)[key]
     if waiter.reason == GONE:
@@ -78,7 +79,7 @@ def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequenc
     if reservation and not reservation.waiting and reservation.status.replicas >= reservation.replicas:
         more = ceil((len(ahead) + 1) / max(reservation.count // max([units, *ahead]), 1))
         command = scale_command(reservation, reservation.replicas + more)
-        fixes.append(f"add {plural(more, 'block')}: run {command}{_caveat(view, reservation, more)}")
+        fixes.append(f"add {plural(more, 'block')}: run {command}{_caveat(view, reservation, more, now)}")
     # Tenants may not read the settings.
     if view.cluster_settings.is_on_demand or not view.settings:
         where = "" if view.settings else "if this cluster sells GPUs on demand, "
@@ -87,13 +88,13 @@ def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequenc
     return fixes
 
 
-def _caveat(view: View, reservation: Reservation, blocks: int) -> str:
+def _caveat(view: View, reservation: Reservation, blocks: int, now: datetime) -> str:
     """What would keep so many more blocks from being held at once. A tenant sees only the class's figures."""
     no_room = "; the class has no room for that now, so it waits too"
     if view.nodes:
         if failure := check_blocks(view, binder_config(view), reservation, blocks):
             return f"; that waits too, since {failure.refusal.message}"
-        return no_room if isinstance(place_blocks(view, reservation, blocks), Failure) else ""
+        return no_room if isinstance(place_blocks(view, reservation, blocks, now), Failure) else ""
     gpu_class = view.classes.get(reservation.class_name)
     largest, free = (largest_order(gpu_class) or 0, gpu_class.status.free or 0) if gpu_class else (0, 0)
     return no_room if largest < reservation.count or free < blocks * reservation.count else ", if your budget allows"

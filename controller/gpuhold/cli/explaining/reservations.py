@@ -1,5 +1,6 @@
 """What a reservation holds, who uses it, why it waits, and who waits for it."""
 
+from datetime import datetime
 from typing import Any
 
 from rich.text import Text
@@ -20,7 +21,9 @@ from gpuhold.rules.output.wording import blocks_of
 _MOST_ROWS = 10
 
 
-def explain_reservation(view: View, reservation: Reservation, *, sees_all: bool, with_waiters: bool = True) -> Report:
+def explain_reservation(
+    view: View, reservation: Reservation, now: datetime, *, sees_all: bool, with_waiters: bool = True
+) -> Report:
     gpu_class, holdings = view.classes.get(reservation.class_name), holdings_of(view, reservation.key)
     judged = gpu_class if sees_all and reservation.waiting else None
     units = lacking_blocks(view, reservation) * reservation.count
@@ -31,7 +34,7 @@ def explain_reservation(view: View, reservation: Reservation, *, sees_all: bool,
     waiters = [waiter for _, waiter in waiting]
     fixes = reservation_fixes(view, reservation, budgets, rooms if judged else None)
     if waiting and not fixes:
-        fixes = draw_fixes(view, *waiting[0], reservation.key, holdings)
+        fixes = draw_fixes(view, *waiting[0], reservation.key, holdings, now)
 
     sees_pods = view.availability(kinds.POD) is not Availability.UNREADABLE
     blocks = [*_summary(view, reservation, holdings), *fix_fields(fixes)]

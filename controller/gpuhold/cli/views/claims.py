@@ -12,7 +12,13 @@ from gpuhold.api.names import Phase
 from gpuhold.api.pods import Pod
 from gpuhold.cli.output import Cell, Table
 
-_STYLES = {Phase.PENDING: "yellow", Phase.BOUND: "cyan", Phase.ATTACHED: "green", Phase.LOST: "red"}
+_STYLES = {
+    Phase.PENDING: "yellow",
+    Phase.BOUND: "cyan",
+    Phase.ATTACHED: "green",
+    Phase.LOST: "red",
+    Phase.EXPIRED: "dim",
+}
 
 
 def claims_table(claims: Sequence[Claim], now: datetime, *, with_namespace: bool) -> Table:

@@ -12,7 +12,7 @@ class Blocks(NamedTuple):
     granted: list[Claim]
     # Of the batch that is being ordered.
     tentative: list[Claim]
-    # Those that it has to delete: all of them once it is deleted, and those of a namesake that ordered other units.
+    # To be deleted: all of them once it is deleted or has expired, and those of a namesake with other units.
     unwanted: list[Claim]
     deleted: list[Claim]
 
@@ -26,7 +26,7 @@ def sort_blocks(view: View, key: str) -> Blocks:
     for block in view.blocks_of(key):
         if block.deleted:
             blocks.deleted.append(block)
-        elif not reservation or reservation.deleted or _order_of(block) != _order_of(reservation):
+        elif not reservation or reservation.closed_at or _order_of(block) != _order_of(reservation):
             blocks.unwanted.append(block)
         elif view.is_tentative(block):
             blocks.tentative.append(block)

@@ -10,16 +10,21 @@ from gpuhold.api import kinds
 from gpuhold.api.claims import Claim, ClaimStatus, usage_record_name
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object, ObjectRef, whole_seconds
+from gpuhold.api.reservations import ReservationStatus
+from gpuhold.api.usage import Usage
+from gpuhold.rules.cache.billing import last_period
 from gpuhold.rules.cache.changes import Changes
 from gpuhold.rules.cache.errors import Activity, Errors
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
 from gpuhold.rules.cache.reactions.carriers import count_against_budgets
+from gpuhold.rules.cache.reactions.reservations import update_calendar
 from gpuhold.rules.cache.reactions.update import Update
 from gpuhold.rules.cache.set_aside import Units
 from gpuhold.rules.cache.share_review import ShareReview
 from gpuhold.rules.cache.store import Availability, Store
+from gpuhold.rules.cache.usage_totals import UsageTotals
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.output.writes import Write
@@ -75,8 +80,8 @@ class Cache:
     def begin_term(self, config: Config, now: datetime) -> None:
         """Forget what an earlier term worked out, and mark everything as changed."""
         self.drop_bookings(now)
-        self._store.term_began = whole_seconds(now)
         self._store.vanished_holds.clear()
+        self._store.leading_since, self._store.usage_totals = whole_seconds(now), None
         self._health = NodeHealth(self._store, self.view, config.grace)
         self._shares = ShareReview(self._store, self.view, config, now)
         self.changes = Changes()
@@ -94,6 +99,7 @@ class Cache:
         )
         for kind in (kinds.CLASS, kinds.BUDGET, kinds.GPU_NODE):
             changes.report(kind, *self.table(kind))
+        changes.report_accounts(view.namespaces)
         changes.report(kinds.REFUSED_VM, *view.vms)
         changes.report(kinds.WORKLOAD, *(each.claim_key for each in view.workloads.values()))
         Update(self._store, view, changes, now).resource_names_changed()
@@ -129,7 +135,9 @@ class Cache:
             count_against_budgets(update, pod)
         self._follow_ledger(needs_review=False)
 
-    def write_started(self, write: Write) -> None:
+    def write_started(self, write: Write, now: datetime) -> None:
+        if write.reservation_status:
+            self._plan_status(write.ref.key, write.reservation_status, now)
         if write.booking:
             self.book(write.ref.key, write.booking)
         elif write.ref.kind is kinds.NODE:
@@ -143,7 +151,9 @@ class Cache:
     def write_settled(self, write: Write, now: datetime) -> None:
         ref = write.ref
         self._store.being_written.discard(ref)
-        if ref.kind is kinds.CLAIM:
+        if write.reservation_status:
+            self._plan_status(ref.key, None, now)
+        elif ref.kind is kinds.CLAIM:
             self.book(ref.key, None)
         elif ref.kind is kinds.POD and (pod := self.view.pods.get(ref.key)) and pod.gated:
             # It was not ungated after all.
@@ -159,14 +169,37 @@ class Cache:
         for pod in self.view.pods.values():
             if pod.gated:
                 self._store.carriers.stop_expecting(pod)
+        for key in list(self._store.planned_statuses):
+            self._plan_status(key, None, now)
         self._store.being_written.clear()
 
+    def _plan_status(self, key: str, status: ReservationStatus | None, now: datetime) -> None:
+        self._store.planned_statuses.pop(key, None)
+        if status:
+            self._store.planned_statuses[key] = status
+        update_calendar(Update(self._store, self.view, self.changes, now), key)
+        self._follow_ledger()
+
     def usage_recorded(self, write: Write) -> None:
-        """Usage records are not watched, so only the answer to the write shows that one exists."""
+        """Usage records are not kept, so only the answer to the write shows that one exists."""
         claim = self.view.claims.get(write.ref.key)
-        if claim and claim.version == write.version:
+        if claim and claim.version == write.version and write.name == usage_record_name(claim):
             self._store.recorded_holds[claim.uid] = claim.status.hold_number or 0
+        elif claim and claim.version == write.version:
+            self._store.recorded_periods[claim.uid] = write.name
         self._store.vanished_holds.pop(write.name, None)
+
+    def replace_usage_totals(self, totals: UsageTotals | None) -> None:
+        self._store.usage_totals = totals
+        self.changes.report(kinds.BUDGET, *self.view.budgets)
+        self.changes.report_accounts(self.view.namespaces)
+
+    def usage_added(self, usage: Usage) -> None:
+        """Once it is in the totals."""
+        self.changes.report_accounts([usage.namespace])
+        self.changes.report(
+            kinds.BUDGET, *usage.budgets, *(each.name for each in self.view.budgets_of(usage.namespace))
+        )
 
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes()
@@ -214,6 +247,7 @@ class Cache:
             self._report_loss(node, changes)
         changes.revisit_claims(review.changed_claims)
         changes.revisit_claims(claim.key for claim in self.view.claims_on(node) if self._waits_on_own_node(claim))
+        changes.revisit_reservations(each.reservation.key for each in self.view.calendar.on(node))
         return review.next_review
 
     def _react(self, ref: ObjectRef, old: Object | None, new: Object | None, now: datetime) -> None:
@@ -262,9 +296,13 @@ class Cache:
 
     def _remember_vanished(self, claim: Claim, changes: Changes, now: datetime) -> None:
         unused_since = None if claim.consumer_uid else claim.deleted
-        name = usage_record_name(claim)
-        self._store.vanished_holds[name] = (claim, claim.status.held_until or unused_since or whole_seconds(now))
-        changes.report(kinds.USAGE_RECORD, name)
+        periods = {
+            usage_record_name(claim): last_period(claim, claim.status.held_until or unused_since or whole_seconds(now))
+        }
+        if closed := claim.status.closed_period:
+            periods[usage_record_name(claim, closed)] = closed
+        self._store.vanished_holds.update((name, (claim, period)) for name, period in periods.items())
+        changes.report(kinds.USAGE_RECORD, *periods)
 
     def _report_loss(self, node: str, changes: Changes) -> None:
         changes.report(kinds.GPU_NODE, node)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
-from gpuhold.api.meta import ObjectRef
+from gpuhold.api.meta import ObjectRef, object_key
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Scope
 
@@ -50,6 +50,9 @@ class Changes:
     def revisit_reservations(self, keys: Iterable[str]) -> None:
         for key in keys:
             self.sets[ObjectRef(kinds.RESERVATION, key)] = None
+
+    def report_accounts(self, namespaces: Iterable[str]) -> None:
+        self.report(kinds.ACCOUNT, *(object_key(each, names.ACCOUNT_NAME) for each in namespaces))
 
     def review_node(self, name: str) -> None:
         """Takes the empty node name of a claim that is not placed, too."""

@@ -27,6 +27,8 @@ class Scope(NamedTuple):
 
     source: str
     name: str
+    # For a budget that applies to each namespace by itself.
+    namespace: str = ""
 
 
 BUDGET_SCOPE = "GPUBudget"
@@ -91,6 +93,7 @@ class ReadOnlyLedger(Protocol):
     def account(self, node: str, resource: str) -> ReadOnlyAccount: ...
     def accounts_on(self, node: str) -> Mapping[str, ReadOnlyAccount]: ...
     def used(self, scope: Scope, use: Use) -> int: ...
+    def uses_in(self, namespace: str) -> Mapping[Use, int]: ...
     def scopes(self, namespace: str) -> tuple[Scope, ...]: ...
     def is_in_use(self, resource: str) -> bool: ...
 
@@ -122,6 +125,9 @@ class Ledger:
 
     def used(self, scope: Scope, use: Use) -> int:
         return self.use_by_scope.get(scope, {}).get(use, 0)
+
+    def uses_in(self, namespace: str) -> Mapping[Use, int]:
+        return self.use_by_namespace.get(namespace, {})
 
     def scopes(self, namespace: str) -> tuple[Scope, ...]:
         return self._scopes.get(namespace, (EVERYWHERE,))
@@ -156,6 +162,11 @@ class Ledger:
             if user := consumer or claim.reservation:
                 self._shift_balance(account, claim.namespace, resource, user, -amount)
             self._close_if_empty(node, resource)
+
+    def count_booked(self, namespace: str, class_name: str, units: int) -> None:
+        """A booking counts against budgets from its order."""
+        for use in (ClassUse(class_name), TotalUse()):
+            self._add_use(namespace, use, units)
 
     def count_pod(self, pod: Pod, sign: int) -> None:
         if pod.node and not pod.finished:

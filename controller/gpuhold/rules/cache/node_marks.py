@@ -3,6 +3,7 @@
 from gpuhold.api import names
 from gpuhold.api.nodes import Node
 from gpuhold.api.shares import free_share, held_share, parse_share
+from gpuhold.rules.cache.future_room import timeline
 from gpuhold.rules.cache.ledger import add
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
@@ -22,7 +23,8 @@ def _held_shares(view: View, node: str) -> dict[str, int]:
     for claim in view.claims_on(node):
         if claim.reservation and claim.holds and not claim.deleted and not view.is_leaving(claim):
             reservation = view.reservations.get(claim.reservation)
-            if reservation and not reservation.deleted and not view.is_tentative(claim):
+            is_open = reservation and not reservation.closed_at and not view.stopping_budgets(claim.namespace)
+            if is_open and not view.is_tentative(claim):
                 add(shares, held_share(claim.reservation, claim.resource), claim.count)
     for name in shares:
         # After a rename, pods that still have the old resource name use the same blocks.
@@ -35,8 +37,11 @@ def _free_units(view: View, node: str, class_name: str, resource: str) -> int:
     account, share = view.ledger.account(node, resource), free_share(class_name, resource)
     carriers = (pod for pod in view.carriers_on(node) if share in pod.shares)
     unattached = sum(max(account.balances.get(pod.uid, 0), 0) for pod in carriers)
-    room = view.room(node, resource) - view.renamed_units(node, resource)
-    room -= view.set_aside.for_reservations(node, class_name)
+    promised = view.set_aside.for_reservations(node, class_name)
+    room = view.room(node, resource) - view.renamed_units(node, resource) - promised
+    if view.calendar.on(node):  # An on-demand pod has no end, so it gets no booked units.
+        beside = timeline(view, node, resource, promised=promised).room_beside_bookings(None)
+        room = room if beside is None else min(room, beside)
     return room + account.on_demand_by_class.get(class_name, 0) + unattached
 
 
@@ -45,7 +50,8 @@ def annotation_changes(view: View, config: Config, node: Node) -> dict[str, str 
     own = node.annotations.get(names.OWN_ANNOTATIONS)
     ours = [key for key in names.KEEP_NODE_ANNOTATIONS if own and key in own.split(",")]
     accounts = view.ledger.accounts_on(node.name).values()
-    if config.protect_nodes and any(each.held > sum(each.on_demand_by_class.values()) for each in accounts):
+    has_holds = any(each.held > sum(each.on_demand_by_class.values()) for each in accounts)
+    if config.protect_nodes and (has_holds or view.calendar.on(node.name)):
         missing = [key for key in names.KEEP_NODE_ANNOTATIONS if key not in node.annotations]
         if not missing:
             return {}

@@ -6,11 +6,13 @@ from enum import Enum
 from typing import Any
 
 from gpuhold.api import kinds
-from gpuhold.api.claims import Claim, ClaimStatus
+from gpuhold.api.claims import Claim, ClaimStatus, Period
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import EPOCH, ObjectRef
 from gpuhold.api.pods import Consumer
+from gpuhold.api.reservations import ReservationStatus
 from gpuhold.rules.cache.budget_index import BudgetIndex
+from gpuhold.rules.cache.calendar import Calendar
 from gpuhold.rules.cache.carriers import Carriers
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
@@ -20,6 +22,7 @@ from gpuhold.rules.cache.serving import Serving
 from gpuhold.rules.cache.set_aside import SetAside
 from gpuhold.rules.cache.share_history import ShareHistory
 from gpuhold.rules.cache.supply import Supply
+from gpuhold.rules.cache.usage_totals import UsageTotals
 
 
 class Availability(Enum):
@@ -54,6 +57,9 @@ class Store:
         # The objects that have a write in flight, of those kinds whose new versions are otherwise ignored.
         self.being_written: set[ObjectRef] = set()
         self.carriers = Carriers()
+        self.calendar = Calendar()
+        # By reservation key: the status that a write in flight would give it.
+        self.planned_statuses: dict[str, ReservationStatus] = {}
         self.share_history = ShareHistory()
 
         self.claims_on_node: Index[str, str] = Index()
@@ -81,6 +87,8 @@ class Store:
         self.absent_since: dict[Kind, datetime] = {}
         # By claim UID: the number of the last hold whose usage record we have written.
         self.recorded_holds: dict[str, int] = {}
+        # By claim UID: the name of the last record of a period that we have written.
+        self.recorded_periods: dict[str, str] = {}
         # By pod UID, for a pod with a share: when the scheduler got it.
         self.ungated_since: dict[str, datetime] = {}
         # By a block's UID: when a pod of its reservation last left its node.
@@ -96,9 +104,11 @@ class Store:
         self.on_failed_cards: set[str] = set()
         # By node and resource name: the units that were held when a loss began.
         self.expected_units: dict[str, dict[str, int]] = {}
-        # By usage record name: a claim that went without its record, and when its hold ended.
-        self.vanished_holds: dict[str, tuple[Claim, datetime]] = {}
-        self.term_began = EPOCH
+        # By usage record name: a claim that went without that record, and the time that it is for.
+        self.vanished_holds: dict[str, tuple[Claim, Period]] = {}
+        self.leading_since = EPOCH
+        # None until the records have been listed.
+        self.usage_totals: UsageTotals | None = None
         self.set_aside = SetAside()
         # By node: since when its shares or annotations have not been what they should be.
         self.marks_due_since: dict[str, datetime] = {}

@@ -1,27 +1,30 @@
 """The cache as the rules see it: tables that cannot be changed, and the questions that are asked of them."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from datetime import datetime
 from types import MappingProxyType
 from typing import Any
 
 from gpuhold.api import kinds, names
 from gpuhold.api.catalog import Budget, GPUClass, Namespace, Settings
-from gpuhold.api.claims import Claim, ClaimStatus, Rejection
+from gpuhold.api.claims import Claim, ClaimStatus, Period, Rejection, usage_record_name
 from gpuhold.api.cozystack import Monitor, Tenant, Workload
 from gpuhold.api.kinds import Kind
 from gpuhold.api.kubevirt import VM, KubeVirt
-from gpuhold.api.meta import ObjectRef
+from gpuhold.api.lifetimes import Ends
+from gpuhold.api.meta import ObjectRef, object_key
 from gpuhold.api.nodes import Cards, GPUNode, Node
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.reservations import Reservation
+from gpuhold.api.usage import Account
 from gpuhold.api.volumes import Volume, VolumeClaim
 from gpuhold.rules.cache.free_units import FreeUnits, ReadOnlyFreeUnits
 from gpuhold.rules.cache.index import ReadOnlyIndex
-from gpuhold.rules.cache.ledger import ReadOnlyLedger
+from gpuhold.rules.cache.ledger import BUDGET_SCOPE, ReadOnlyLedger, Scope
 from gpuhold.rules.cache.renames import Renames
 from gpuhold.rules.cache.serving import ReadOnlyServing
 from gpuhold.rules.cache.store import Availability, HoldProblem, Store
+from gpuhold.rules.cache.usage_totals import UsageTotals
 
 __all__ = ["Availability", "HoldProblem", "View"]
 
@@ -42,6 +45,7 @@ class View:
         self.classes: Mapping[str, GPUClass] = table(kinds.CLASS)
         self.gpu_nodes: Mapping[str, GPUNode] = table(kinds.GPU_NODE)
         self.budgets: Mapping[str, Budget] = table(kinds.BUDGET)
+        self.accounts: Mapping[str, Account] = table(kinds.ACCOUNT)
         self.settings: Mapping[str, Settings] = table(kinds.SETTINGS)
         self.nodes: Mapping[str, Node] = table(kinds.NODE)
         self.pods: Mapping[str, Pod] = table(kinds.POD)
@@ -60,6 +64,7 @@ class View:
         self.being_written: Set[ObjectRef] = store.being_written
 
         self.carriers = store.carriers
+        self.calendar = store.calendar
         self.set_aside = store.set_aside
         self.share_history = store.share_history
         self.marks_due_since: Mapping[str, datetime] = MappingProxyType(store.marks_due_since)
@@ -74,7 +79,7 @@ class View:
         self.unschedulable_since: Mapping[str, datetime] = MappingProxyType(store.unschedulable_since)
         self.absent_since: Mapping[Kind, datetime] = MappingProxyType(store.absent_since)
         self.expected_units: Mapping[str, Mapping[str, int]] = MappingProxyType(store.expected_units)
-        self.vanished_holds: Mapping[str, tuple[Claim, datetime]] = MappingProxyType(store.vanished_holds)
+        self.vanished_holds: Mapping[str, tuple[Claim, Period]] = MappingProxyType(store.vanished_holds)
 
     def get(self, ref: ObjectRef) -> Any:
         """The object, or None."""
@@ -122,6 +127,9 @@ class View:
 
     def claims_on(self, node: str) -> list[Claim]:
         return [self.claims[key] for key in self._store.claims_on_node[node]]
+
+    def claims_in(self, namespace: str) -> list[Claim]:
+        return [self.claims[key] for key in self._store.claims_in_namespace[namespace]]
 
     def reservations_in(self, namespace: str) -> list[Reservation]:
         return [self.reservations[key] for key in self._store.reservations_in_namespace[namespace]]
@@ -186,6 +194,51 @@ class View:
         status, written = claim.status, self._store.recorded_holds.get(claim.uid)
         return not status.held_until or status.hold_number in (status.recorded_hold, written)
 
+    def is_period_recorded(self, claim: Claim) -> bool:
+        return self._store.recorded_periods.get(claim.uid) == usage_record_name(claim, claim.status.closed_period)
+
+    def firm_end(self, claim: Claim) -> datetime | None:
+        """The end that a booking can rely on, with any extension that is in flight. None if there is none."""
+        if claim.on_demand:
+            return None  # Its free share goes on to the next pod.
+        statuses: list[Ends | None] = [claim.status, self.bookings.get(claim.key)]
+        if claim.reservation:
+            found = self.reservations.get(claim.reservation)
+            statuses = [found.status if found else Ends(), self._store.planned_statuses.get(claim.reservation)]
+        ends = [each.granted_until for each in statuses if each]
+        return None if None in ends else max(filter(None, ends))
+
+    @property
+    def leading_since(self) -> datetime:
+        return self._store.leading_since
+
+    @property
+    def usage_totals(self) -> UsageTotals | None:
+        return self._store.usage_totals
+
+    def budgets_of(self, namespace: str) -> list[Budget]:
+        return [self.budgets[each.name] for each in self.ledger.scopes(namespace) if each.source == BUDGET_SCOPE]
+
+    def namespaces_under(self, budget: str) -> Collection[str]:
+        return self._store.budget_index.namespaces_in_scope[Scope(BUDGET_SCOPE, budget)]
+
+    def account_of(self, namespace: str) -> Account | None:
+        return self.accounts.get(object_key(namespace, names.ACCOUNT_NAME))
+
+    def stopping_budgets(self, namespace: str) -> list[Budget]:
+        """Those that are suspended or out of hours, by the stored verdicts, so that every replica agrees."""
+        return [
+            each for each in self.budgets_of(namespace) if each.terms.suspended or self._is_exhausted(each, namespace)
+        ]
+
+    def _is_exhausted(self, budget: Budget, namespace: str) -> bool:
+        if not budget.terms.gpu_hours or not budget.is_per_namespace:
+            return budget.exhausted and budget.terms.gpu_hours is not None
+        account = self.account_of(namespace)
+        return account is not None and any(
+            each.name == budget.name and each.exhausted for each in account.status.budgets
+        )
+
     def has_failed_card(self, claim: Claim) -> bool:
         return claim.key in self._store.on_failed_cards
 
@@ -200,10 +253,6 @@ class View:
     def gpu_resource_names(self, extra: Iterable[str] = ()) -> set[str]:
         in_kubevirt = self.kubevirt.gpu_names if self.kubevirt else ()
         return set(extra).union(self.serving.classes_by_resource, self._store.reported_names, in_kubevirt)
-
-    @property
-    def term_began(self) -> datetime:
-        return self._store.term_began
 
     @property
     def kubevirt(self) -> KubeVirt | None:

@@ -49,12 +49,12 @@ class InFlight:
     def revisit_when_writable(self, ref: ObjectRef, waiter: ObjectRef) -> None:
         self._waiters.add(ref, waiter)
 
-    def add(self, write: Write, planned_for: ObjectRef) -> None:
+    def add(self, write: Write, planned_for: ObjectRef, now: datetime) -> None:
         self._writes[write.ref] = write
         self.revisit_when_writable(write.ref, planned_for)
         self._planned.add(planned_for, write.ref)
         self._planned_for[write.ref] = planned_for
-        self._cache.write_started(write)
+        self._cache.write_started(write, now)
 
     def sent(self, write: Write, now: datetime) -> None:
         """For a write that had to wait for a handover."""

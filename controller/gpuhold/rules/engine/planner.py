@@ -152,7 +152,7 @@ class Planner:
         for owner, units in plan.set_aside.items():
             self._cache.set_aside(owner, units, now)
         for write in plan.writes:
-            self.in_flight.add(write, key.ref)
+            self.in_flight.add(write, key.ref, now)
         return self._waiting_writes.send_or_keep(plan.writes, now) if plan.writes and self._hands_over else plan.writes
 
     def _stand_in_line(self, plan: Plan) -> None:

@@ -56,7 +56,7 @@ class ReportQueue:
             if not self._in_flight.is_writable(write.ref):
                 self._in_flight.revisit_when_writable(write.ref, ref)
                 continue
-            self._in_flight.add(write, ref)
+            self._in_flight.add(write, ref, context.now)
             if write.is_report and report.interval:
                 self._in_flight.pause(ref, context.now + report.interval)
             return write

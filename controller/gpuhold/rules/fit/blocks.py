@@ -3,17 +3,23 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from gpuhold.api.catalog import GPUClass
 from gpuhold.api.names import Reason
 from gpuhold.api.reservations import Reservation
 from gpuhold.api.shares import held_share, is_too_long
 from gpuhold.rules.cache.changes import Changes
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.fit.booking_filter import unbooked_units
 from gpuhold.rules.fit.demand import Demand, demand_of
 from gpuhold.rules.fit.label_needs import LabelNeeds, label_needs
+from gpuhold.rules.fit.lifetimes import end_of_order
 from gpuhold.rules.fit.node_filters import fits
 from gpuhold.rules.fit.order_checks import Failure, budgets_have_room, check_order
 from gpuhold.rules.fit.search import nodes_that_fit
@@ -56,12 +62,20 @@ def check_blocks(view: View, config: Config, reservation: Reservation, blocks: i
     if is_too_long(held_share(reservation.key, gpu_class.resource)):
         message = f"its name and namespace are too long to go before {gpu_class.resource}; choose a shorter name"
         return Failure(Refusal(Reason.NAME_TOO_LONG, message))
-    return budgets_have_room(Trial(view), reservation.as_order(blocks), gpu_class) if blocks else None
+    return budgets_have_room(Trial(view), reservation.as_order(blocks), gpu_class) if blocks > 0 else None
 
 
-def place_blocks(view: View, reservation: Reservation, blocks: int) -> Counter[str] | Failure:
+def place_blocks(view: View, reservation: Reservation, blocks: int, now: datetime) -> Counter[str] | Failure:
     """By node: how many of the blocks go there."""
     demand = demand_of(view, [reservation.as_order()])
+    if view.calendar.of_class(reservation.class_name):
+        status = reservation.status
+        ends = (
+            status.granted_until
+            if status.started_at
+            else end_of_order(view, reservation, reservation.lifetime.start_at or now)
+        )
+        demand = replace(demand, claims=(replace(demand.claims[0], ends=ends, own_booking=reservation.key),))
     return _find_nodes(view, demand, blocks) or Failure(
         no_room_for_blocks(reservation, blocks), (BlocksFit(demand, blocks),)
     )
@@ -74,10 +88,17 @@ def _find_nodes(view: View, demand: Demand, blocks: int) -> Counter[str] | None:
     if free.total < blocks * block.units:
         return None
     nodes = nodes_that_fit(Trial(view), demand)
-    if view.classes[block.class_name].spec.placement == "Spread":
-        chosen = _emptiest_first([(-free.by_node[node], node) for node in islice(nodes, blocks)], block.units)
+    rooms = ((node, unbooked_units(view, block, node)) for node in nodes)
+    usable = ((node, free.by_node[node] if room is None else min(room, free.by_node[node])) for node, room in rooms)
+    return share_out(view.classes[block.class_name], usable, block.units, blocks)
+
+
+def share_out(gpu_class: GPUClass, rooms: Iterator[tuple[str, int]], units: int, blocks: int) -> Counter[str] | None:
+    """Takes nodes with room for at least one block, the best first. None unless all the blocks fit."""
+    if gpu_class.spec.placement == "Spread":
+        chosen = _emptiest_first([(-room, node) for node, room in islice(rooms, blocks)], units)
     else:
-        chosen = (node for node in nodes for _ in range(free.by_node[node] // block.units))
+        chosen = (node for node, room in rooms for _ in range(room // units))
     found = Counter(islice(chosen, blocks))
     return found if found.total() == blocks else None
 

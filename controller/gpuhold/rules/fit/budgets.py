@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuhold.api.catalog import GPUClass
+from gpuhold.api.catalog import Budget, GPUClass
 from gpuhold.api.cozystack import Tenant, tenant_release_key
-from gpuhold.api.names import TOTAL
+from gpuhold.api.names import TOTAL, Reason
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, TENANT_SCOPE, ClassUse, RawUse, Scope, Use, use_limited_by
 from gpuhold.rules.cache.view import View
+from gpuhold.rules.output.refusals import Refusal
 
 
 class Limit(NamedTuple):
@@ -34,6 +35,26 @@ def limits_on(view: View, namespace: str, gpu_class: GPUClass) -> Iterator[Limit
         for key in (gpu_class.name, TOTAL):
             if key in limits:
                 yield Limit(scope, key, (use_limited_by(key),), limits[key])
+
+
+def stop_refusal(view: View, namespace: str) -> Refusal | None:
+    """A budget that is suspended or out of hours allows no order, no extension and no new start."""
+    for budget in view.stopping_budgets(namespace):
+        if budget.terms.suspended or not budget.terms.gpu_hours:
+            return Refusal(Reason.SUSPENDED, f"GPUBudget {budget.name} is suspended; ask your administrator")
+        hours = budget.terms.gpu_hours
+        until = "wait for next month or ask" if hours.period == "Month" else "ask"
+        return Refusal(
+            Reason.OUT_OF_HOURS, f"the {hours.limit} GPU-hours of GPUBudget {budget.name} are used up; {until} for more"
+        )
+    return None
+
+
+def budget_use(view: View, budget: Budget, key: str) -> int:
+    """For a budget that applies to each namespace by itself, that of the namespace which uses most."""
+    namespaces = view.namespaces_under(budget.name) if budget.is_per_namespace else [""]
+    scopes = (Scope(BUDGET_SCOPE, budget.name, namespace) for namespace in namespaces)
+    return max((view.ledger.used(scope, use_limited_by(key)) for scope in scopes), default=0)
 
 
 def tenant_of(view: View, scope: Scope) -> Tenant | None:

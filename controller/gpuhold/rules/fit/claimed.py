@@ -95,6 +95,8 @@ def _claimed(view: View, namespace: str, reference: Reference) -> Claimed:
     if claim.deleted:
         message = f"{title} is being deleted; name another, or order it again once it is gone"
         raise UnusableError(message, provisional=True)
+    if claim.expired:
+        raise UnusableError(f"{title} has expired; delete it and order anew, or name another", provisional=True)
     if claim.reservation:
         raise UnusableError(f"{title} {IS_A_BLOCK}")
     if claim.origin:

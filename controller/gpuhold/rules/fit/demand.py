@@ -13,6 +13,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.pods import Pod
 from gpuhold.api.scheduling import NodeTerm, Toleration
 from gpuhold.rules.cache.view import HoldProblem, View
+from gpuhold.rules.fit.lifetimes import end_of_order
 from gpuhold.rules.fit.mobility import tied_to
 from gpuhold.rules.fit.volumes import Affinities, volume_affinities, volumes_of_users
 
@@ -28,6 +29,9 @@ class ClaimDemand(Struct, frozen=True):
     resource: str
     # A node that it moves to must pass one of these, if there are any: one for each pod or VM that may use it next.
     volumes: frozenset[Affinities] = frozenset()
+    # Only while its class has bookings: when it ends, if it does, and the reservation whose booking is its own.
+    ends: datetime | None = None
+    own_booking: str = ""
 
 
 class PodDemand(Struct, frozen=True):
@@ -68,9 +72,15 @@ def demand_of(
     leaving: frozenset[str] = frozenset(),
     rejected: frozenset[str] = frozenset(),
     ignoring_pins_of: str = "",
+    now: datetime | None = None,
 ) -> Demand:
-    """For the claims together. `ignoring_pins_of` is a consumer whose pinned pod would be deleted."""
+    """For the claims together. `ignoring_pins_of` is a consumer whose pinned pod would be deleted.
+
+    Without `now`, new orders are taken to have no end.
+    """
     parts = tuple(map(_claim_demand, claims))
+    if view.calendar.bookings:
+        parts = tuple(_with_end(view, part, claim, now) for part, claim in zip(parts, claims, strict=True))
     if all(claim.is_order for claim in claims):
         return Demand(parts, pod, None, leaving, rejected)
     if not pod:  # A pod that is starting decides by its own volumes.
@@ -104,6 +114,14 @@ def rejected_nodes(claims: Sequence[Claim], now: datetime) -> frozenset[str]:
 def _claim_demand(claim: Claim) -> ClaimDemand:
     node, resource = (claim.node, claim.resource) if claim.holds else ("", "")
     return ClaimDemand(claim.class_name, claim.count, tuple(sorted(claim.node_selector.items())), node, resource)
+
+
+def _with_end(view: View, part: ClaimDemand, claim: Claim, now: datetime | None) -> ClaimDemand:
+    if not view.calendar.of_class(claim.class_name):
+        return part
+    if claim.is_order:
+        return replace(part, ends=end_of_order(view, claim, now) if now and not claim.on_demand else None)
+    return replace(part, ends=view.firm_end(claim))
 
 
 def _own_terms(pod: Pod) -> tuple[NodeTerm, ...]:

@@ -11,6 +11,7 @@ from gpuhold.api.nodes import Node
 from gpuhold.api.scheduling import any_term_admits, tolerates
 from gpuhold.rules.cache.missing_units import units_when_repaired
 from gpuhold.rules.cache.serving import unschedulable
+from gpuhold.rules.fit.booking_filter import keeps_clear_of_bookings
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.volume_filter import reaches_the_volumes
@@ -117,6 +118,7 @@ NODE_FILTERS: tuple[NodeFilter, ...] = (
     is_not_being_left,
     is_where_the_claims_are_tied,
     has_room,
+    keeps_clear_of_bookings,
     has_the_pods_held_units,
 )
 

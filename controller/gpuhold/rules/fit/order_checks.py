@@ -4,6 +4,7 @@ The binder and the claim webhook both ask here. The first check that fails gives
 """
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from gpuhold.api import kinds
@@ -11,9 +12,11 @@ from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.cozystack import tenant_chain
 from gpuhold.api.names import GROUP, TOTAL, VGPU_LABEL, Reason
+from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.view import Availability, View
-from gpuhold.rules.fit.budgets import describe_scope, limits_on, tenant_of
+from gpuhold.rules.fit.budgets import describe_scope, limits_on, stop_refusal, tenant_of
 from gpuhold.rules.fit.demand import demand_of
+from gpuhold.rules.fit.lifetimes import duration_refusal, end_of_order
 from gpuhold.rules.fit.search import find_node
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.wake_conditions import NodeFits, UseFalls, WakeCondition
@@ -75,12 +78,21 @@ def tenant_quotas_are_usable(trial: Trial, claim: Claim, gpu_class: GPUClass) ->
     return None
 
 
+def no_budget_is_stopped(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Failure | None:
+    refusal = stop_refusal(trial.view, claim.namespace)
+    return Failure(refusal) if refusal else None
+
+
 def budgets_have_room(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Failure | None:
     overruns = list(_overruns(trial, claim, gpu_class))
     if not overruns:
         return None
     # Keep the reason that the claim already gives while it is true, so that other people's orders rewrite nothing.
-    if claim.waits_for(Reason.CAPACITY) and (no_node := _lacks_capacity(trial.view, claim)):
+    if (
+        claim.waits_for(Reason.CAPACITY)
+        and not trial.view.calendar.bookings
+        and (no_node := _lacks_capacity(trial.view, claim))
+    ):
         return no_node
     given = claim.waiting.message if claim.waiting else None
     return next((each for each in overruns if each.refusal.message == given), overruns[0])
@@ -91,6 +103,7 @@ ORDER_CHECKS: tuple[OrderCheck, ...] = (
     count_is_allowed,
     namespace_may_use_vgpus,
     tenant_quotas_are_usable,
+    no_budget_is_stopped,
     budgets_have_room,
 )
 
@@ -107,14 +120,19 @@ def check_order(trial: Trial, claim: Claim) -> Failure | None:
     return None
 
 
-def order_refusal(view: View, claim: Claim) -> Refusal | None:
+def check_end(view: View, order: Claim | Reservation, start: datetime) -> Failure | None:
+    refusal = duration_refusal(view, order, start, end_of_order(view, order, start))
+    return Failure(refusal) if refusal else None
+
+
+def order_refusal(view: View, claim: Claim, now: datetime) -> Refusal | None:
     """Why an order could not be bound by itself right now."""
-    failure = check_order(Trial(view), claim) or _lacks_capacity(view, claim)
+    failure = check_end(view, claim, now) or check_order(Trial(view), claim) or _lacks_capacity(view, claim, now)
     return failure.refusal if failure else None
 
 
-def _lacks_capacity(view: View, claim: Claim) -> Failure | None:
-    demand = demand_of(view, [claim])
+def _lacks_capacity(view: View, claim: Claim, now: datetime | None = None) -> Failure | None:
+    demand = demand_of(view, [claim], now=now)
     if find_node(Trial(view), demand):
         return None
     return Failure(no_capacity([claim], view.closing_taints(claim.class_name)), (NodeFits(demand),))

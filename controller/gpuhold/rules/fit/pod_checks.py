@@ -10,6 +10,7 @@ from gpuhold.api.references import Reference
 from gpuhold.api.shares import free_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.fit.budgets import stop_refusal
 from gpuhold.rules.output.refusals import DISABLED, Refusal
 from gpuhold.rules.output.wording import IS_A_BLOCK
 
@@ -19,6 +20,10 @@ PodCheck = Callable[[View, Config, Consumer, Pod], Refusal | None]
 
 def binder_is_enabled(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
     return None if config.enabled else DISABLED
+
+
+def no_budget_is_stopped(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    return stop_refusal(view, pod.namespace)
 
 
 def ours_is_the_last_gate(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
@@ -37,6 +42,8 @@ def claims_are_available(view: View, config: Config, consumer: Consumer, pod: Po
                 return Refusal(Reason.CLAIM_MISSING, f"claim {reference.claim} does not exist; create it")
         elif not may_use(consumer, reference, claim):
             return _belongs_to_another(claim, reference, consumer)
+        elif claim.expired:
+            return Refusal(Reason.EXPIRED, f"claim {claim.name} has expired; delete it and order anew")
         elif claim.deleted and not claim.consumer_uid:
             return Refusal(Reason.CLAIM_MISSING, f"claim {claim.name} is being deleted; order it again afterwards")
     return None
@@ -91,6 +98,7 @@ def shares_match_templates(view: View, config: Config, consumer: Consumer, pod: 
 POD_CHECKS: tuple[PodCheck, ...] = (
     binder_is_enabled,
     ours_is_the_last_gate,
+    no_budget_is_stopped,
     claims_are_available,
     volumes_are_known,
     request_matches_claims,

@@ -100,6 +100,8 @@ def _named_reservation(view: View, wish: Wish, name: str) -> Reservation:
         raise refuse(f"namespace {wish.namespace} has no reservation {name}; create it first, or correct the name")
     if reservation.deleted:
         raise refuse(f"reservation {name} is being deleted; name another, or write {names.NO_RESERVATION}")
+    if reservation.closed_at:
+        raise refuse(f"reservation {name} has expired; name another, or write {names.NO_RESERVATION}")
     if not view.cluster_settings.publishes_shares:
         raise refuse(SHARES_DISABLED.message)
     gpu_class = view.classes.get(reservation.class_name)
@@ -114,7 +116,7 @@ def _named_reservation(view: View, wish: Wish, name: str) -> Reservation:
 
 def _is_open_to(view: View, reservation: Reservation, wish: Wish, resource: str) -> bool:
     gpu_class = view.classes.get(reservation.class_name)
-    if reservation.deleted or not gpu_class or gpu_class.resource != resource:
+    if reservation.closed_at or reservation.is_for_later or not gpu_class or gpu_class.resource != resource:
         return False
     named = view.classes.get(wish.label(names.CLASS_LABEL))
     is_for_another_resource = named is not None and named.resource != resource and named.resource in wish.units

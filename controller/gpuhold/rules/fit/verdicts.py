@@ -94,4 +94,4 @@ def _demand_of_set(view: View, claim: Claim, now: datetime) -> Demand:
     pod = replace(pod_demand(view, gated, claims), name=gated.name) if gated else None
     # For any other reason, a node that refused a pod is only tried last.
     rejected = rejected_nodes(claims, now) if claim.waits_for(Reason.NODE_REJECTED) else frozenset()
-    return replace(demand_of(view, claims, pod, rejected=rejected), rechecks_holds=True)
+    return replace(demand_of(view, claims, pod, rejected=rejected, now=now), rechecks_holds=True)

@@ -22,7 +22,14 @@ def placed(status: ClaimStatus, node: str, resource: str, now: datetime) -> Clai
         number = status.hold_number or 0
         since = max(now, status.held_until or now)  # Clocks differ between leaders, and holds must not overlap.
         status = replace(
-            status, held_since=since, held_until=None, hold_number=number + 1, recorded_hold=number or None
+            status,
+            started_at=status.started_at or status.held_since,
+            held_since=since,
+            held_until=None,
+            hold_number=number + 1,
+            recorded_hold=number or None,
+            billed_from=None,
+            closed_period=None,
         )
     phase = Phase.ATTACHED if status.attached_to else Phase.BOUND
     return replace(status, phase=phase, node_name=node, resource_name=resource, bound_at=now)
@@ -50,8 +57,13 @@ def released(status: ClaimStatus, moment: datetime) -> ClaimStatus:
     return detached(replace(status, phase=Phase.PENDING, held_until=_end_of_hold(status, moment)))
 
 
+def expired(status: ClaimStatus, moment: datetime) -> ClaimStatus:
+    held_until = _end_of_hold(status, moment) if status.holds else status.held_until
+    return detached(replace(status, phase=Phase.EXPIRED, held_until=held_until, idle_since=None))
+
+
 def _end_of_hold(status: ClaimStatus, moment: datetime) -> datetime:
-    return max(whole_seconds(moment), status.held_since or moment)
+    return max(whole_seconds(moment), status.billed_from or status.held_since or moment)
 
 
 def with_conditions(

@@ -22,6 +22,8 @@ def event_for_change(claim: Claim, status: ClaimStatus) -> Event | None:
     waited, waits = claim.waiting, find_condition(status.conditions, names.WAITING)
     if status.phase is Phase.LOST and not claim.lost:
         return Event(claim, "Lost", f"node {claim.node} no longer provides {units}; usage has stopped")
+    if status.phase is Phase.EXPIRED and not claim.expired:
+        return Event(claim, "Expired", f"its time for {units} is over; delete it, and order anew to get more")
     ready = find_condition(status.conditions, names.READY)
     if ready and ready.reason == names.CARD_FAILED and not claim.says_card_failed:
         return Event(claim, ready.reason, ready.message)

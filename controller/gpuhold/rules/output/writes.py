@@ -1,17 +1,22 @@
 """The requests that the rules ask the binder to send."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 from enum import Enum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuhold.api import kinds
-from gpuhold.api.claims import Claim, ClaimStatus, Usage, usage_record_name
+from gpuhold.api.claims import ClaimStatus
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object, ObjectRef, object_key
+from gpuhold.api.pods import Pod
+from gpuhold.api.reservations import ReservationStatus
+from gpuhold.api.usage import Usage
 from gpuhold.rules.output.events import Event
+
+_LONGEST_GRACE = 120
 
 
 class Verb(str, Enum):
@@ -44,6 +49,8 @@ class Write(Struct, frozen=True, eq=False):
     subresource: str = ""
     # The claim status that the ledger counts until then.
     booking: ClaimStatus | None = None
+    # Likewise the booked nodes and the end of a reservation.
+    reservation_status: ReservationStatus | None = None
     # Sent once this write is applied.
     event: Event | None = None
     # Who gets an Event if it is refused, by a quota or a policy that we know nothing of.
@@ -92,21 +99,17 @@ def delete(target: Object, summary: str, event: Event | None = None) -> Write:
     return _write_to(target, Verb.DELETE, body, summary, event=event)
 
 
-def record_usage(claim: Claim, until: datetime) -> Write:
+def delete_soon(pod: Pod, summary: str, event: Event) -> Write | None:
+    """With at most two minutes of grace. None if it is going by then anyway."""
+    if pod.finished or (pod.deleted and pod.grace_seconds <= _LONGEST_GRACE):
+        return None
+    write = delete(pod, summary, event)
+    return replace(write, body={**write.body, "gracePeriodSeconds": min(pod.grace_seconds, _LONGEST_GRACE)})
+
+
+def record_usage(name: str, usage: Usage) -> Write:
     """The name is the same however often this is sent, so a hold is never billed twice."""
-    since = claim.status.held_since or until
-    usage = Usage(
-        claim.namespace,
-        claim.name,
-        claim.uid,
-        claim.class_name,
-        claim.count,
-        since,
-        max(since, until),
-        type="OnDemand" if claim.origin else "Held",
-        reservation=claim.reservation.partition("/")[2],
-    )
-    return create(kinds.USAGE_RECORD, {"name": usage_record_name(claim)}, {"spec": usage}, "recorded usage")
+    return create(kinds.USAGE_RECORD, {"name": name}, {"spec": usage}, "recorded usage")
 
 
 def _write_to(target: Object, verb: Verb, body: dict[str, Any], summary: str, **extras: Any) -> Write:

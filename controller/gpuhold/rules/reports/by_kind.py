@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpuhold.api import kinds
 from gpuhold.rules.output.writes import Write
+from gpuhold.rules.reports.accounts import ACCOUNT_INTERVAL, report_account
 from gpuhold.rules.reports.budgets import report_budget
 from gpuhold.rules.reports.classes import report_class
 from gpuhold.rules.reports.context import ReportContext
@@ -38,6 +39,7 @@ REPORTS = {
     kinds.RESERVATION_USE: Report(report_reservation_use, USE_INTERVAL),
     kinds.REFUSED_VM: Report(wake_refused_vm, WAKE_INTERVAL),
     kinds.BUDGET: Report(report_budget, _BUSY_INTERVAL),
+    kinds.ACCOUNT: Report(report_account, ACCOUNT_INTERVAL),
     kinds.GPU_NODE: Report(report_gpu_node),
     kinds.WORKLOAD: Report(report_workload),
 }

@@ -42,6 +42,8 @@ def _why_gone(context: ReportContext, share: Share) -> str:
     reservation = view.reservations.get(share.reservation)
     if reservation and reservation.deleted:
         return _deleted(share)
+    if reservation and reservation.closed_at:
+        return f"its {kinds.RESERVATION.name} {reservation.name} has expired"
     gpu_class = view.classes.get(reservation.class_name if reservation else share.class_name)
     if gpu_class and gpu_class.resource != share.resource:
         return f"the GPUs of class {gpu_class.name} are now called {gpu_class.resource}"

@@ -11,11 +11,12 @@ from itertools import islice
 from msgspec.structs import replace
 
 from gpuhold.api.claims import Claim
+from gpuhold.api.lifetimes import is_earlier
 from gpuhold.api.meta import whole_seconds
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.set_aside import Place, Units
 from gpuhold.rules.fit.blocks import check_blocks, place_blocks
-from gpuhold.rules.fit.order_checks import Failure
+from gpuhold.rules.fit.order_checks import Failure, check_end
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.block_writes import create_blocks
 from gpuhold.rules.output.writes import delete
@@ -27,7 +28,11 @@ from gpuhold.rules.steps.shared.reservations import WRITES_AT_ONCE, ReservationC
 
 def order_blocks(context: ReservationContext) -> Plan:
     reservation = context.reservation
-    if not reservation or reservation.deleted:
+    if (
+        not reservation
+        or reservation.closed_at
+        or is_earlier(context.now, reservation.lifetime.start_at or context.now)
+    ):
         return NOTHING
     return needed_by(_Batch(context, reservation).plan(), reservation)
 
@@ -54,7 +59,9 @@ class _Batch:
             return self._delete(broken)
         if self._unplaced <= 0:
             return self._grant() if self._bound else NOTHING
-        if failure := check_blocks(view, context.config, reservation, self._unplaced):
+        # Budgets have counted what is booked since its order.
+        failure = check_blocks(view, context.config, reservation, self._unplaced - reservation.booked_blocks)
+        if failure := failure or (None if reservation.status.started_at else check_end(view, reservation, context.now)):
             return self._give_up(failure)
         if reservation.namespace not in view.namespaces or not view.classes[reservation.class_name].has_finalizer:
             # Its budgets are not known yet, or its class could still vanish under it. Either ends in a moment.
@@ -62,7 +69,7 @@ class _Batch:
         if strays := [block for block in self._orders if block.batch != reservation.next_batch]:
             return self._delete(strays)  # Their creation has landed late. Once bound, they would count as granted.
         if not aside:
-            nodes = place_blocks(view, reservation, self._unplaced)
+            nodes = place_blocks(view, reservation, self._unplaced, context.now)
             if isinstance(nodes, Failure):
                 return self._give_up(nodes)
             aside = {Place(node, reservation.class_name): blocks * reservation.count for node, blocks in nodes.items()}
@@ -70,9 +77,9 @@ class _Batch:
 
     @property
     def _key(self) -> QueueKey:
-        """A batch that has begun goes before new orders. An increase is as old as its wait, not as its reservation."""
+        """A batch that has begun or was booked goes before new orders. An increase is only as old as its wait."""
         reservation = self._reservation
-        key = queue_key([reservation], Stage.LOST if self._bound else Stage.ORDER)
+        key = queue_key([reservation], Stage.LOST if self._bound or reservation.booked_blocks else Stage.ORDER)
         if not reservation.status.granted_batches or self._orders or self._bound:
             return key
         since = reservation.waiting.last_transition_time if reservation.waiting else None
@@ -97,7 +104,9 @@ class _Batch:
     def _grant(self) -> Plan:
         """No pod could use the blocks that an earlier leader has bound, so the time without a leader is not billed."""
         context, now = self._context, whole_seconds(self._context.now)
-        early = [block for block in self._bound if (block.status.held_since or now) < min(self._view.term_began, now)]
+        early = [
+            block for block in self._bound if (block.status.held_since or now) < min(self._view.leading_since, now)
+        ]
         if not early:
             return write(set_reservation_status(context, self._reservation, None, grant=True))
         anew = ((block, replace(block.status, held_since=now, bound_at=now)) for block in early[:WRITES_AT_ONCE])

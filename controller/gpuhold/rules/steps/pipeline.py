@@ -11,8 +11,12 @@ from gpuhold.rules.cache.sets import ClaimSet
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.steps.bill_on_demand_pods import bill_on_demand_pods
+from gpuhold.rules.steps.book_reservations import book_reservation
 from gpuhold.rules.steps.clean_up import clean_up
+from gpuhold.rules.steps.close_periods import close_periods
 from gpuhold.rules.steps.evacuate import evacuate
+from gpuhold.rules.steps.expire_claims import expire_claims
+from gpuhold.rules.steps.expire_reservations import expire_reservation
 from gpuhold.rules.steps.follow_renames import follow_renames
 from gpuhold.rules.steps.lose_running_holds import lose_running_holds
 from gpuhold.rules.steps.move_idle_holds import move_idle_holds
@@ -38,6 +42,7 @@ STEPS: tuple[Callable[[Context], Plan], ...] = (
     bill_on_demand_pods,
     restart_once_vms,
     remember_rejections,
+    expire_claims,
     clean_up,
     replace_outdated_pods,
     replace_stuck_pods,
@@ -50,11 +55,14 @@ STEPS: tuple[Callable[[Context], Plan], ...] = (
     rebind_lost,
     place_orders,
     update_status,
+    close_periods,
 )
 
 RESERVATION_STEPS: tuple[Callable[[ReservationContext], Plan], ...] = (
     protect_reservation,
+    expire_reservation,
     release_blocks,
+    book_reservation,
     order_blocks,
     update_reservation,
 )

@@ -19,7 +19,7 @@ def place_orders(context: Context) -> Plan:
         return refused
     key, admitted = queue_key(orders), {claim.key for claim in orders}
     together = [claim for claim in claims if not claim.is_order or claim.key in admitted]
-    demand = demand_of(context.view, together)
+    demand = demand_of(context.view, together, now=context.now)
     if node := context.find_node(demand):
         return combine(refused, place(context, together, node, key))
     return combine(refused, wait_for_room(context, orders, together, demand, key))

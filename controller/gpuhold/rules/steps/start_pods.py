@@ -46,8 +46,8 @@ class _PinnedPod(GatedPod):
         least = claims + [claim for claim in others if stays(view, claim)]
         # The set's other holds come along if they fit. If not, only those that cannot move count.
         if len(whole_set) > len(least):
-            yield whole_set, demand_of(view, whole_set, pod, rejected=frozenset(rejected))
-        anywhere = demand_of(view, least, pod)
+            yield whole_set, demand_of(view, whole_set, pod, rejected=frozenset(rejected), now=self._context.now)
+        anywhere = demand_of(view, least, pod, now=self._context.now)
         if rejected and self._context.find_node(anywhere):
             # When only nodes that refused an earlier pod are left, the one that did so longest ago is tried again.
             for forgiven in range(len(rejected)):

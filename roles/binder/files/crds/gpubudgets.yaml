@@ -25,7 +25,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Caps the units that some namespaces may claim together. Lowering it evicts nothing.
+          description: Caps the units and the time that some namespaces may have. Lowering its limits evicts nothing.
           type: object
           required: [spec]
           properties:
@@ -35,7 +35,7 @@ spec:
             spec:
               description: Who is capped, and at what.
               type: object
-              required: [namespaceSelector, limits]
+              required: [namespaceSelector]
               properties:
                 namespaceSelector:
                   description: The namespaces, by label. {} selects all.
@@ -69,11 +69,52 @@ spec:
                   x-kubernetes-validations:
                     - rule: self.all(key, key.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'))
                       message: each key must be a class's name in lower case, or total
+                scope:
+                  description: Whether the namespaces share the limits and hours, which is the default, or each has them for itself.
+                  type: string
+                  enum: [Shared, PerNamespace]
+                gpuHours:
+                  description: The most units times hours, of all classes together.
+                  type: object
+                  required: [limit]
+                  properties:
+                    limit: {type: integer, format: int32, minimum: 0, description: Whole GPU-hours.}
+                    period: {type: string, enum: [Month, Total], description: "Month, the default, starts afresh with each month in UTC."}
+                maxDuration:
+                  description: The longest hold. An order without an end gets this one.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                maxAdvance:
+                  description: How long after its order a reservation may start, up to a year. Without it in any budget, none may start later.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                suspended:
+                  description: Allows no order and no new start.
+                  type: boolean
+                onExhausted:
+                  description: What becomes of holds when it is suspended or out of hours. With Block, the default, they stay.
+                  type: string
+                  enum: [Block, Expire]
             status:
               description: What the binder counts.
               type: object
               properties:
                 used:
-                  description: The units of Bound, Attached and Lost claims, under the keys of limits.
+                  description: The units of Bound, Attached and Lost claims, under the keys of limits. For PerNamespace, the most in any one.
                   type: object
                   additionalProperties: {type: integer}
+                hours:
+                  description: The use in the period of gpuHours. Only for a Shared budget.
+                  type: object
+                  required: [unitSeconds, asOf, runningUnits]
+                  properties:
+                    unitSeconds: {type: integer, format: int64, description: Units times seconds. 3600 are a GPU-hour.}
+                    asOf: {type: string, format: date-time, description: The time of that count.}
+                    runningUnits: {type: integer, description: What each later second adds.}
+                exhausted: {type: boolean, description: Whether those hours are used up.}

@@ -31,9 +31,10 @@ spec:
         - {name: VMI, type: string, jsonPath: .status.attachedTo.vmi, priority: 1}
         - {name: Pod, type: string, jsonPath: .status.attachedTo.pod, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Expires, type: string, jsonPath: .status.expiresAt, priority: 1}
       schema:
         openAPIV3Schema:
-          description: An order for GPUs, which are held on one node, running or not, until the claim is deleted.
+          description: An order for GPUs, which are held on one node, running or not, until the claim ends or is deleted.
           type: object
           required: [spec]
           properties:
@@ -41,11 +42,14 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: The order. Immutable.
+              description: The order. Only endAt, duration and idleTimeout can be changed.
               type: object
               required: [className]
               x-kubernetes-validations:
-                - rule: self == oldSelf
+                - rule: >-
+                    self.className == oldSelf.className && self.count == oldSelf.count
+                    && has(self.nodeSelector) == has(oldSelf.nodeSelector)
+                    && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)
                   message: className, count and nodeSelector are immutable; create another claim
               properties:
                 className:
@@ -70,14 +74,33 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                endAt:
+                  description: When it ends, such as 2030-01-31T18:00:00Z. Of endAt, duration and idleTimeout, the earliest wins.
+                  type: string
+                  format: date-time
+                  pattern: ^[2-8]\d{3}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,9})?(Z|[-+](0\d|1[0-4]):[0-5]\d)$
+                duration:
+                  description: How long it lasts from its first bind.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                idleTimeout:
+                  description: It ends once nothing has run on it for this long.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
             status:
               description: The hold. Only the binder writes it.
               type: object
               properties:
                 phase:
-                  description: Bound and Attached hold units and accrue usage. Lost holds none but counts against budgets.
+                  description: Bound and Attached hold units and accrue usage. Lost holds none but counts against budgets. Expired is final.
                   type: string
-                  enum: [Pending, Bound, Attached, Lost]
+                  enum: [Pending, Bound, Attached, Lost, Expired]
                 nodeName: {type: string, description: The node where the units are held.}
                 resourceName: {type: string, description: The extended resource that is held there.}
                 attachedTo:
@@ -95,6 +118,32 @@ spec:
                 heldUntil: {type: string, format: date-time, description: "When that hold ended, if it has."}
                 holdNumber: {type: integer, description: "Counts this claim's holds, from 1."}
                 recordedHold: {type: integer, description: The last holdNumber that is known to have its GPUUsageRecord.}
+                expiresAt: {type: string, format: date-time, description: "When it ends, as things stand."}
+                grantedUntil: {type: string, format: date-time, description: The end that the binder has granted. An extension has effect only once it shows here.}
+                idleSince: {type: string, format: date-time, description: "Since when nothing has run on it, if it has an idleTimeout."}
+                startedAt: {type: string, format: date-time, description: "Its first bind, once it has had more than one hold."}
+                price:
+                  description: The price of one unit for an hour.
+                  type: object
+                  required: [perHour, currency]
+                  properties:
+                    perHour: {type: string, description: As the class wrote it.}
+                    currency: {type: string, description: Its currency.}
+                billedFrom: {type: string, format: date-time, description: "Where the hold's present usage period began, if it is not its first."}
+                closedPeriod:
+                  description: A period that has ended, until it is known to have its GPUUsageRecord.
+                  type: object
+                  required: [from, until]
+                  properties:
+                    from: {type: string, format: date-time, description: Its start.}
+                    until: {type: string, format: date-time, description: Its end.}
+                    price:
+                      description: The price of one unit for an hour.
+                      type: object
+                      required: [perHour, currency]
+                      properties:
+                        perHour: {type: string, description: As the class wrote it.}
+                        currency: {type: string, description: Its currency.}
                 deletedInUse:
                   description: Set on a template claim or a block that was deleted while in use, so that its deletion does not end the bill.
                   type: boolean

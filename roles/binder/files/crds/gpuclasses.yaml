@@ -159,6 +159,32 @@ spec:
                 default:
                   description: In on-demand mode, the class of a pod that several classes of its resource could serve.
                   type: boolean
+                price:
+                  description: What one unit costs. A hold keeps the price of its start, or of its usage period's.
+                  type: object
+                  required: [currency, perHour]
+                  properties:
+                    currency:
+                      description: A currency code.
+                      type: string
+                      maxLength: 8
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[A-Z]{3}$')
+                          message: must be three capital letters, like EUR
+                    perHour:
+                      description: For claims and reservations.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[0-9]{1,12}([.][0-9]{1,9})?$')
+                          message: must be a quoted decimal with a point, like "2.49"
+                    onDemandPerHour:
+                      description: For on-demand pods and claimTemplates. By default perHour.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[0-9]{1,12}([.][0-9]{1,9})?$')
+                          message: must be a quoted decimal with a point, like "2.49"
                 runtimeClassName:
                   description: The RuntimeClass given to ordinary consumer pods that set none.
                   type: string

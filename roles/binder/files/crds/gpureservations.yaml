@@ -29,6 +29,8 @@ spec:
         - {name: Held, type: integer, jsonPath: .status.heldUnits}
         - {name: Used, type: integer, jsonPath: .status.usedUnits}
         - {name: Waiting, type: string, jsonPath: '.status.conditions[?(@.type=="Waiting")].reason'}
+        - {name: Starts, type: string, jsonPath: .spec.startAt, priority: 1}
+        - {name: Expires, type: string, jsonPath: .status.expiresAt, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -45,7 +47,7 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: The order. Only replicas and podSelector can be changed.
+              description: The order. Its className, count, nodeSelector and startAt are immutable.
               type: object
               required: [className]
               x-kubernetes-validations:
@@ -54,6 +56,12 @@ spec:
                     && has(self.nodeSelector) == has(oldSelf.nodeSelector)
                     && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)
                   message: className, count and nodeSelector are immutable; create another reservation
+                - rule: has(self.startAt) == has(oldSelf.startAt) && (!has(self.startAt) || self.startAt == oldSelf.startAt)
+                  message: startAt is immutable; create another reservation
+                - rule: "!has(self.startAt) || has(self.endAt) || has(self.duration)"
+                  message: a reservation with startAt needs endAt or duration
+                - rule: "!has(self.startAt) || !has(self.endAt) || self.startAt < self.endAt"
+                  message: endAt must be later than startAt
               properties:
                 className:
                   description: The GPUClass to order from.
@@ -107,17 +115,55 @@ spec:
                           key: {type: string, description: The label.}
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist], description: The test.}
                           values: {type: array, items: {type: string}, description: For In and NotIn.}
+                startAt:
+                  description: A later start. Its GPUs are booked when it is ordered, and billed from then. It needs a budget with maxAdvance.
+                  type: string
+                  format: date-time
+                  pattern: ^[2-8]\d{3}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,9})?(Z|[-+](0\d|1[0-4]):[0-5]\d)$
+                endAt:
+                  description: When it ends, such as 2030-01-31T18:00:00Z. Of endAt, duration and idleTimeout, the earliest wins.
+                  type: string
+                  format: date-time
+                  pattern: ^[2-8]\d{3}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,9})?(Z|[-+](0\d|1[0-4]):[0-5]\d)$
+                duration:
+                  description: How long it lasts from its start.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                idleTimeout:
+                  description: It ends once nothing has run on it for this long.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
             status:
               description: What it holds. Only the binder writes it.
               type: object
               properties:
                 phase:
-                  description: Pending holds nothing and is not billed.
+                  description: Only Active holds units and is billed. Expired is final.
                   type: string
-                  enum: [Pending, Active]
+                  enum: [Pending, Scheduled, Active, Expired]
                 replicas: {type: integer, description: The blocks that are held and open to new pods.}
                 heldUnits: {type: integer, description: "The units that are held and billed, also in blocks that are leaving."}
                 usedUnits: {type: integer, description: The units that its pods have. This may lag by seconds.}
+                expiresAt: {type: string, format: date-time, description: "When it ends, as things stand."}
+                grantedUntil: {type: string, format: date-time, description: The end that the binder has granted. An extension has effect only once it shows here.}
+                idleSince: {type: string, format: date-time, description: "Since when nothing has run on it, if it has an idleTimeout."}
+                startedAt: {type: string, format: date-time, description: "From when its duration counts: its startAt, or its first bind."}
+                endedAt: {type: string, format: date-time, description: When it expired.}
+                bookedNodes:
+                  description: Where its blocks are booked, while it is Scheduled.
+                  type: array
+                  items:
+                    type: object
+                    required: [nodeName, blocks]
+                    properties:
+                      nodeName: {type: string, description: The node.}
+                      blocks: {type: integer, description: How many blocks.}
                 grantedBatches: {type: integer, description: How many orders of new blocks have been granted.}
                 observedGeneration: {type: integer, description: The generation that the phase and conditions are about.}
                 conditions:

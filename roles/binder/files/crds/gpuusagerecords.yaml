@@ -28,7 +28,7 @@ spec:
         - {name: Until, type: string, jsonPath: .spec.until}
       schema:
         openAPIV3Schema:
-          description: One finished hold. It outlives its claim and that claim's namespace.
+          description: One finished hold, or one usage period of a hold. It outlives its claim and that claim's namespace.
           type: object
           required: [spec]
           properties:
@@ -54,3 +54,13 @@ spec:
                 until: {type: string, format: date-time, description: When it ended.}
                 type: {type: string, description: "OnDemand for a claim that ended with its pod or VM, and otherwise Held. Old records lack it."}
                 reservation: {type: string, description: "The reservation that the claim was a block of, if any."}
+                price: {type: string, description: "The price of one unit for an hour, as the class wrote it."}
+                currency: {type: string, description: The currency of that price.}
+                labels:
+                  description: Those of the namespace's labels that the binder is told to record.
+                  type: object
+                  additionalProperties: {type: string}
+                budgets:
+                  description: The GPUBudgets that selected the namespace.
+                  type: array
+                  items: {type: string}

@@ -30,7 +30,7 @@ def view_of(cluster, sees_all):
 
 def about_team(cluster, sees_all=True):
     view = view_of(cluster, sees_all)
-    return explain_reservation(view, view.reservations["default/team"], sees_all=sees_all).data
+    return explain_reservation(view, view.reservations["default/team"], cluster.now, sees_all=sees_all).data
 
 
 def about(cluster, name, sees_all=True, kind=kinds.POD):
@@ -89,7 +89,7 @@ def test_a_tenant_who_may_not_list_pods_is_not_told_that_blocks_are_idle():
     cluster.launch("a", "n0")
     cluster.cache.drop(cluster.view.pods["default/a"].ref, cluster.now)
     cluster.cache.set_availability(kinds.POD, Availability.UNREADABLE, cluster.now)
-    report = explain_reservation(cluster.view, cluster.view.reservations["default/team"], sees_all=False)
+    report = explain_reservation(cluster.view, cluster.view.reservations["default/team"], cluster.now, sees_all=False)
     assert (report.data["holdings"][0]["usedUnits"], "1 in use" in str(report.blocks)) == (None, True)
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from gpuhold.api.claims import UsageRecord
+from gpuhold.api.usage import UsageRecord
 from gpuhold.cli.arguments import moment
 from gpuhold.cli.commands.usage import Meter, Window, grouping, window_of
 from gpuhold.cli.parser import parse_options

@@ -6,7 +6,7 @@ from datetime import timedelta
 import msgspec
 
 from gpuhold.api import names
-from gpuhold.api.claims import UsageRecord
+from gpuhold.api.usage import UsageRecord
 from gpuhold.cli.commands.drain_preview import preview
 from gpuhold.cli.commands.usage import Meter, Window, grouping
 from gpuhold.cli.views.evictions import EvictionRule

@@ -1,8 +1,9 @@
 """GPUBudgets, Cozystack's tenants, and the namespaces that they cover."""
 
 from gpuhold.api import kinds
-from gpuhold.api.catalog import Budget, Namespace
+from gpuhold.api.catalog import Budget, BudgetTerms, Namespace
 from gpuhold.api.cozystack import Tenant, tenant_chain
+from gpuhold.api.usage import Account
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, TENANT_SCOPE, Scope
 from gpuhold.rules.cache.reactions.update import Update, either
 
@@ -11,15 +12,19 @@ def namespace_changed(update: Update, old: Namespace | None, new: Namespace | No
     name = either(old, new).name
     update.store.budget_index.replace_namespace(old, new)
     _update_scopes(update, name)
-    update.changes.revisit_claims(update.store.claims_in_namespace[name])
-    update.changes.revisit_reservations(update.store.reservations_in_namespace[name])
+    _revisit_holds(update, name)
+    update.changes.report_accounts([name])
 
 
 def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> None:
     name = either(old, new).name
     update.changes.report(kinds.BUDGET, name)
-    if old and new and (old.selector, old.limits) == (new.selector, new.limits):
+    stops_anew = not (old and new and (old.terms, old.exhausted) == (new.terms, new.exhausted))
+    if old and new and (old.selector, old.limits) == (new.selector, new.limits) and not stops_anew:
+        if old.full != new.full and not new.is_per_namespace:
+            update.changes.report_accounts(update.view.namespaces_under(name))
         return
+    concerns_holds = any(each and each.terms != BudgetTerms() for each in (old, new))
     index, namespaces, scope = update.store.budget_index, update.view.namespaces, Scope(BUDGET_SCOPE, name)
     index.replace_budget(name, new)
     before = dict.fromkeys(index.namespaces_in_scope[scope])
@@ -33,16 +38,42 @@ def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> No
             index.namespaces_in_scope.add(scope, namespace)
         elif namespace not in after:
             index.namespaces_in_scope.discard(scope, namespace)
-        _set_budget_scope(update, namespace, scope, applies=namespace in after)
-        _revisit_orders(update, namespace)
+        _set_budget_scope(update, namespace, name, _scope_of(new, namespace) if new and namespace in after else None)
+        (_revisit_holds if concerns_holds else _revisit_orders)(update, namespace)
+    update.changes.report_accounts(before | after)
 
 
-def _set_budget_scope(update: Update, namespace: str, scope: Scope, *, applies: bool) -> None:
+def account_changed(update: Update, old: Account | None, new: Account | None) -> None:
+    account = either(old, new)
+    update.changes.report(kinds.ACCOUNT, account.key)
+    before, after = (
+        {budget.name for budget in each.status.budgets if budget.exhausted} if each else set() for each in (old, new)
+    )
+    if before != after:
+        _revisit_holds(update, account.namespace)
+
+
+def _scope_of(budget: Budget, namespace: str) -> Scope:
+    return Scope(BUDGET_SCOPE, budget.name, namespace if budget.is_per_namespace else "")
+
+
+def _set_budget_scope(update: Update, namespace: str, budget: str, scope: Scope | None) -> None:
     """The namespace's other scopes stay, which is cheaper than finding them again for thousands of namespaces."""
     scopes = update.view.ledger.scopes(namespace)
-    if (scope in scopes) != applies:
-        budgets = sorted({each for each in scopes if each.source == BUDGET_SCOPE} ^ {scope})
-        update.store.ledger.set_scopes(namespace, (*budgets, *(each for each in scopes if each.source == TENANT_SCOPE)))
+    if scope not in scopes:
+        budgets = [each for each in scopes if each.source == BUDGET_SCOPE and each.name != budget]
+        budgets += [scope] if scope else []
+        update.store.ledger.set_scopes(
+            namespace, (*sorted(budgets), *(each for each in scopes if each.source == TENANT_SCOPE))
+        )
+
+
+def _revisit_holds(update: Update, namespace: str) -> None:
+    """A budget can also stop their pods from starting, and end them."""
+    store, view, changes, _ = update
+    changes.revisit_claims(store.claims_in_namespace[namespace])
+    changes.revisit_reservations(store.reservations_in_namespace[namespace])
+    changes.shares.update((each.node, None) for each in view.claims_in(namespace) if each.reservation and each.node)
 
 
 def tenant_changed(update: Update, old: Tenant | None, new: Tenant | None) -> None:
@@ -63,10 +94,12 @@ def _update_scopes(update: Update, name: str) -> None:
         budgets = (
             each for each in index.budgets_for(namespace) if view.budgets[each].selector.admits(namespace.labels)
         )
-        scopes += (Scope(BUDGET_SCOPE, budget) for budget in sorted(budgets))
+        scopes += (_scope_of(view.budgets[budget], name) for budget in sorted(budgets))
         scopes += (Scope(TENANT_SCOPE, tenant) for tenant in tenant_chain(name))
+    every = (*view.ledger.scopes(name), *scopes)
+    update.changes.report(kinds.BUDGET, *(each.name for each in every if each.source == BUDGET_SCOPE))
     for scope in view.ledger.scopes(name):
-        index.namespaces_in_scope.discard(scope, name)
+        index.namespaces_in_scope.discard(scope._replace(namespace=""), name)
     for scope in scopes:
-        index.namespaces_in_scope.add(scope, name)
+        index.namespaces_in_scope.add(scope._replace(namespace=""), name)
     update.store.ledger.set_scopes(name, tuple(scopes))

@@ -33,5 +33,6 @@ REACTIONS = {
     kinds.VOLUME_CLAIM: Reaction(volumes.volume_claim_changed, read_only=True),
     kinds.NAMESPACE: Reaction(budgets.namespace_changed, read_only=True),
     kinds.BUDGET: Reaction(budgets.budget_changed),
+    kinds.ACCOUNT: Reaction(budgets.account_changed),
     kinds.HELM_RELEASE: Reaction(budgets.tenant_changed, read_only=True),
 }

@@ -46,6 +46,7 @@ def count_against_budgets(update: Update, pod: Pod) -> None:
             if claim:
                 ledger.count_claim(claim, store.bookings.get(key), +1)
                 update.changes.report(kinds.CLASS, claim.class_name)
+                update.changes.report_accounts([claim.namespace])
 
 
 def _volume_node(update: Update, pod: Pod, before: str) -> str:
@@ -59,6 +60,12 @@ def _revisit_blocks(update: Update, pod: Pod, name: str, *, has_left: bool) -> N
     store, view, changes, now = update
     reservations = {parse_share(share).reservation for share in pod.shares} - {""}
     changes.report(kinds.RESERVATION_USE, *sorted(reservations))
+    for key in sorted(reservations.intersection(view.reservations)):
+        reservation = view.reservations[key]
+        if reservation.status.ended_at or (
+            reservation.lifetime.idle_timeout is not None and store.carriers.used(key) <= sum(pod.shares.values())
+        ):
+            changes.revisit_reservations([key])
     store.ledger.touched_nodes[name] = None
     is_open = name in view.nodes and view.nodes[name].schedulable
     for block in view.claims_on(name) if reservations else ():

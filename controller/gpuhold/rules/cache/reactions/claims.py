@@ -3,6 +3,7 @@
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim
 from gpuhold.api.cozystack import Monitor, Workload
+from gpuhold.api.lifetimes import is_earlier
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.reactions.update import Update, either
 from gpuhold.rules.cache.reactions.vms import report_refused_vms
@@ -26,7 +27,13 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
         if claim.holds or not view.is_recorded(claim):
             changes.vanished.append(claim)
         store.recorded_holds.pop(claim.uid, None)
+        store.recorded_periods.pop(claim.uid, None)
         store.last_used.pop(claim.uid, None)
+        if store.usage_totals:
+            store.usage_totals.counted.pop(claim.uid)
+    elif old and new.holds and is_earlier(new.status.granted_until, old.status.granted_until):
+        changes.room.add(new.class_name, new.node)  # For a booking.
+    changes.report_accounts([claim.namespace])
     reservations = [each.reservation for each in (old, new) if each and each.reservation]
     changes.revisit_reservations(reservations)
     changes.report(kinds.RESERVATION_USE, *reservations)

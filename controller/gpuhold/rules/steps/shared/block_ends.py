@@ -20,9 +20,9 @@ def end_deleted_block(context: Context, block: Claim, deleted: datetime) -> Writ
     if view.is_tentative(block):
         ended = claim_status.released(block.status, block.status.held_since or deleted)
         return set_status(context, block, replace(ended, recorded_hold=ended.hold_number), "released unbilled")
-    # The reservation may have been deleted long before its blocks, while no binder ran.
+    # The reservation may have been deleted or have expired long before its blocks, while no binder ran.
     reservation = view.reservations.get(block.reservation)
-    ordered_until = min(deleted, reservation.deleted or deleted) if reservation else deleted
+    ordered_until = min(deleted, reservation.closed_at or deleted) if reservation else deleted
     used_until = _last_use(context, block)
     if used_until and used_until >= ordered_until:
         return end_hold(context, block, used_until)

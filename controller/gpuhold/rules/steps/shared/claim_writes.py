@@ -1,13 +1,17 @@
 """The writes to a claim."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from gpuhold.api import names
-from gpuhold.api.claims import Claim, ClaimStatus
+from gpuhold.api.claims import Claim, ClaimStatus, Period, usage_record_name
+from gpuhold.api.meta import whole_seconds
 from gpuhold.api.pods import Consumer
+from gpuhold.api.usage import NO_PERIODS, Rate, next_period
+from gpuhold.rules.cache.billing import last_period, usage_to_record
+from gpuhold.rules.fit.lifetimes import with_ends
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.events import event_for_change
 from gpuhold.rules.output.refusals import Refusal
@@ -16,11 +20,16 @@ from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import Plan, write
 from gpuhold.rules.steps.shared.queue_key import QueueKey
 
+_SECOND = timedelta(seconds=1)
+
 
 def set_status(
     context: Context, claim: Claim, status: ClaimStatus, summary: str, refusal: Refusal | None = None
 ) -> Write | None:
     """None if the claim has that status already."""
+    if status.hold_number != claim.status.hold_number:
+        status = replace(status, price=_rate(context, claim))
+    status = with_lifetime(context, claim, status)
     status = claim_status.with_conditions(status, refusal, context.now, card_failed=context.view.has_failed_card(claim))
     if status == claim.status:
         return None
@@ -28,10 +37,56 @@ def set_status(
     return patch_status(claim, status, summary, booking=booking, event=event_for_change(claim, status))
 
 
+def with_lifetime(context: Context, claim: Claim, status: ClaimStatus) -> ClaimStatus:
+    """A block's end is its reservation's."""
+    start = status.started_at or status.held_since
+    if claim.reservation or not (start and status.in_budgets):
+        return status
+    is_idle = status.holds and not status.attached_to
+    idle_since = (status.idle_since or whole_seconds(context.now)) if is_idle else None
+    return with_ends(context.view, claim, status, start, context.now, idle_since=idle_since)
+
+
 def record_hold(context: Context, claim: Claim, booking: ClaimStatus | None = None) -> Write:
+    """The next write on the way to all the records of a hold that has ended."""
+    last = last_period(claim, claim.status.held_until or context.now)
+    return replace(
+        close_period(context, claim) or _record(context, claim, usage_record_name(claim), last), booking=booking
+    )
+
+
+def close_period(context: Context, claim: Claim) -> Write | None:
+    """The next write on the way to a record for each period that has ended within the hold.
+
+    The claim says first that a period is closed, and its record follows. So no later end can fall before that record's.
+    """
+    status, period = claim.status, context.config.usage_period
+    if status.closed_period and not context.view.is_period_recorded(claim):
+        return _record(context, claim, usage_record_name(claim, status.closed_period), status.closed_period)
+    wanted = replace(status, closed_period=None)
+    if period != NO_PERIODS and (since := status.billed_from or status.held_since):
+        boundary, last_second = (
+            next_period(since, period),
+            status.held_until - _SECOND if status.held_until else context.now,
+        )
+        if boundary <= last_second:
+            # What the price was at an earlier boundary is not known, so only the last takes the present one.
+            price = _rate(context, claim) if next_period(boundary, period) > context.now else status.price
+            wanted = replace(
+                status, closed_period=Period(since, boundary, status.price), billed_from=boundary, price=price
+            )
+    return None if wanted == status else patch_status(claim, wanted, "closed period")
+
+
+def _record(context: Context, claim: Claim, name: str, period: Period) -> Write:
     """It counts as a write to the claim, so that the claim cannot change before its record exists."""
-    record = record_usage(claim, claim.status.held_until or context.now)
-    return replace(record, ref=claim.ref, version=claim.version, booking=booking)
+    record = record_usage(name, usage_to_record(context.view, context.config, claim, period))
+    return replace(record, ref=claim.ref, version=claim.version)
+
+
+def _rate(context: Context, claim: Claim) -> Rate | None:
+    gpu_class = context.view.classes.get(claim.class_name)
+    return gpu_class.spec.price.rate(claim.usage_type) if gpu_class and gpu_class.spec.price else None
 
 
 def hold(context: Context, claim: Claim, status: ClaimStatus, summary: str) -> Write | None:
@@ -77,4 +132,13 @@ def detach(context: Context, claim: Claim, moment: datetime) -> Write | None:
 
 
 def end_hold(context: Context, claim: Claim, moment: datetime) -> Write | None:
-    return set_status(context, claim, claim_status.released(claim.status, moment), "released")
+    return set_status(
+        context, claim, claim_status.released(claim.status, billed_until(context, claim, moment)), "released"
+    )
+
+
+def billed_until(context: Context, claim: Claim, moment: datetime) -> datetime:
+    """What runs on after the end because no binder was there to stop it is not billed."""
+    reservation = context.view.reservations.get(claim.reservation)
+    end = reservation.status.ended_at if reservation else claim.status.expires_at
+    return end if end and end < min(moment, context.view.leading_since) else moment

@@ -47,7 +47,9 @@ class Context(Struct, frozen=True):
 
 def context_of(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Context:
     live = tuple(
-        each for each in claim_set.claims if view.is_in_use(each) or not (each.deleted or view.is_tentative(each))
+        each
+        for each in claim_set.claims
+        if view.is_in_use(each) or not (each.deleted or each.expired or view.is_tentative(each))
     )
     holding = tuple(claim for claim in live if claim.holds)
     return Context(view, config, now, claim_set.claims, live, holding, claim_set.consumers, waiting={})

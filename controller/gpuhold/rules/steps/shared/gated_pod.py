@@ -87,7 +87,7 @@ class GatedPod(ABC):
         """
         context, units = self._context, total_units(self._claims)
         assert asked.pod
-        alone = demand_of(self._view, self._claims, asked.pod)
+        alone = demand_of(self._view, self._claims, asked.pod, now=context.now)
         if alone != asked and context.find_node(alone):
             return self._why_not_here(), [asked]
         wherever = replace(alone, pod=without_affinity(asked.pod))

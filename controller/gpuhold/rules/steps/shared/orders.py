@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gpuhold.api.claims import Claim
-from gpuhold.rules.fit.order_checks import check_order
+from gpuhold.rules.fit.order_checks import check_end, check_order
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import Plan, combine, wait, wake_on
@@ -17,7 +17,7 @@ def admit(context: Context, orders: Iterable[Claim], key: QueueKey | None = None
     admitted: list[Claim] = []
     waits: list[Plan] = []
     for claim in orders:
-        if failure := check_order(trial, claim):
+        if failure := check_end(view, claim, context.now) or check_order(trial, claim):
             waits += (wait([claim], failure.refusal), wake_on(key or queue_key([claim]), *failure.wake_on))
         elif claim.namespace in view.namespaces and view.classes[claim.class_name].has_finalizer:
             admitted.append(claim)

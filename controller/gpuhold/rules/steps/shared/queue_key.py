@@ -16,6 +16,7 @@ class Stage(IntEnum):
     MOVE = 2
     LOST = 3
     ORDER = 4
+    BOOKKEEPING = 5
 
 
 class QueueKey(NamedTuple):

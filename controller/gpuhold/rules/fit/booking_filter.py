@@ -1,0 +1,37 @@
+"""The node filter that keeps booked units for their reservation. Meanwhile only holds that end in time get them."""
+
+from collections.abc import Iterator
+
+from gpuhold.api.lifetimes import is_earlier
+from gpuhold.api.nodes import Node
+from gpuhold.rules.cache.future_room import timeline
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.fit.demand import ClaimDemand, Demand
+from gpuhold.rules.fit.trial import Trial
+from gpuhold.rules.output.wording import Obstacle
+
+
+def keeps_clear_of_bookings(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
+    if not trial.view.calendar.on(node.name):
+        return
+    arriving = [claim for claim in demand.claims if claim.node != node.name]
+    for claim in arriving:
+        as_long = (
+            each for each in arriving if each.class_name == claim.class_name and not is_earlier(each.ends, claim.ends)
+        )
+        room = unbooked_units(trial.view, claim, node.name)
+        if room is not None and room < sum(each.units for each in as_long):
+            yield Obstacle(
+                "is booked for later", "give the order an earlier end; 'kubectl gpu calendar' shows how early"
+            )
+            return
+
+
+def unbooked_units(view: View, claim: ClaimDemand, node: str) -> int | None:
+    """None if no booking there is in its way."""
+    gpu_class = view.classes.get(claim.class_name)
+    if not gpu_class or not view.calendar.on(node):
+        return None
+    promised = view.set_aside.total(node, claim.class_name)
+    future = timeline(view, node, gpu_class.resource, promised=promised, ignoring=claim.own_booking)
+    return future.room_beside_bookings(claim.ends)

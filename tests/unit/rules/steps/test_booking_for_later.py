@@ -1,0 +1,192 @@
+"""A reservation with a later start gets its GPUs then, and until then they go only to holds that end in time."""
+
+from datetime import timedelta
+
+import pytest
+
+from gpuhold.admission.reservations import admit_reservation
+from gpuhold.admission.review import DeniedError, Request
+from lab.objects import condition, gpu_budget, gpu_claim, gpu_reservation, node
+from lab.paper_cluster import GRACE, START, stamp
+from lab.paper_shares import FREE, held, on_demand_cluster
+
+MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
+MONDAY = START + 7 * DAY
+
+
+def budget(**terms):
+    body = gpu_budget("b", terms.pop("limits", {}))
+    return body | {"spec": body["spec"] | {"maxAdvance": "30d"} | terms}
+
+
+def booking(name="team", start=MONDAY, replicas=1, **spec):
+    return gpu_reservation(name, "l40s", 4, replicas, **{"startAt": stamp(start), "duration": "1d"} | spec)
+
+
+def booked(cluster, name="team"):
+    return [each["nodeName"] for each in cluster.find("GPUReservation", name)["status"].get("bookedNodes", [])]
+
+
+def until(cluster, moment):
+    cluster.wait(moment - cluster.now)
+
+
+def test_it_is_unbilled_until_its_start_and_then_active_on_time_after_backfill_a_failure_and_a_new_leader():
+    cluster = on_demand_cluster(budget(), booking(replicas=2), nodes=3)
+    assert (cluster.state("team"), booked(cluster), cluster.all("GPUClaim")) == ("Scheduled", ["n0", "n1"], [])
+    cluster.add(*(gpu_claim(f"fill{number}", "l40s", 4, endAt=stamp(MONDAY - 5 * MINUTE)) for number in range(3)))
+    cluster.add(gpu_claim("endless", "l40s", 4))
+    cluster.pass_time()
+    assert sorted(cluster.where("fill0", "fill1", "fill2")) == ["n0", "n1", "n2"]
+    cluster.set_ready("n0", False)
+    cluster.wait(2 * GRACE)
+    cluster.restart()
+    until(cluster, MONDAY - MINUTE)
+    assert (booked(cluster), cluster.where("endless")) == (["n1", "n2"], ["Pending:Capacity"])
+    until(cluster, MONDAY)
+    assert (cluster.state("team"), cluster.shares("n1"), booked(cluster)) == ("Active", {held("team"): 4}, [])
+    until(cluster, MONDAY + 2 * DAY)
+    blocks = [each[1:] for each in cluster.usage() if each[0].startswith("team")]
+    assert (cluster.state("team"), blocks) == ("Expired", [(stamp(MONDAY), stamp(MONDAY + DAY))] * 2)
+
+
+@pytest.mark.parametrize(
+    ("gap", "where"), [(5 * MINUTE, "n0"), (4 * MINUTE, "Pending:Capacity"), (None, "Pending:Capacity")]
+)
+def test_only_a_hold_that_ends_five_minutes_before_gets_booked_units(gap, where):
+    cluster = on_demand_cluster(budget(), booking(), nodes=1)
+    cluster.add(gpu_claim("c", "l40s", **{"endAt": stamp(MONDAY - gap)} if gap else {}))
+    cluster.pass_time()
+    assert (cluster.where("c"), cluster.shares("n0")) == ([where], {})
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    assert (cluster.where("c"), cluster.shares("n0")) == (["n0"], {FREE: 3})
+
+
+def test_a_reservation_with_an_end_takes_no_more_blocks_than_the_booking_leaves():
+    cluster = on_demand_cluster(budget(), booking(), size=6, nodes=1)
+    cluster.add(gpu_reservation("endless", "l40s", 1, 3), gpu_reservation("short", "l40s", 1, 6, duration="1d"))
+    cluster.pass_time()
+    assert [cluster.state("endless"), cluster.state("short")] == ["Pending:Capacity", "Active"]
+
+
+def test_an_extension_across_a_booking_has_no_effect_until_the_booking_is_gone():
+    cluster = on_demand_cluster(budget(), gpu_claim("c", "l40s", endAt=stamp(START + DAY)), booking(), nodes=1)
+    assert booked(cluster) == ["n0"]
+    for end, granted in ((MONDAY, START + DAY), (MONDAY - 5 * MINUTE,) * 2, (MONDAY + 9 * DAY, MONDAY - 5 * MINUTE)):
+        cluster.patch("GPUClaim", "c", {"spec": {"endAt": stamp(end)}})
+        cluster.pass_time()
+        assert cluster.status("c")["expiresAt"] == stamp(granted)
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    assert cluster.status("c")["expiresAt"] == stamp(MONDAY + 9 * DAY)
+
+
+def test_a_booking_cannot_be_extended_into_the_next():
+    cluster = on_demand_cluster(budget(), booking(), booking("next", MONDAY + 2 * DAY), nodes=1)
+    for duration, granted in (("2d", DAY), ("36h", 1.5 * DAY)):
+        cluster.patch("GPUReservation", "team", {"spec": {"duration": duration}})
+        cluster.pass_time()
+        assert cluster.find("GPUReservation", "team")["status"]["expiresAt"] == stamp(MONDAY + granted)
+
+
+def test_two_bookings_that_are_decided_before_either_is_stored_do_not_get_the_same_units():
+    cluster = on_demand_cluster(budget(), nodes=1)
+    for name in ("team", "rival"):
+        body = booking(name)
+        body["metadata"]["finalizers"] = ["gpu.cozystack.io/reservation-protection"]
+        cluster.add(body)
+    for write in cluster.step() + cluster.step():
+        cluster.send(write)
+    assert [cluster.state("team"), cluster.state("rival")] == ["Scheduled", "Pending:Capacity"]
+
+
+def test_a_waiting_booking_is_placed_when_a_hold_is_shortened():
+    cluster = on_demand_cluster(budget(), gpu_claim("c", "l40s"), nodes=1)
+    cluster.add(booking())
+    cluster.pass_time()
+    assert cluster.state("team") == "Pending:Capacity"
+    cluster.patch("GPUClaim", "c", {"spec": {"duration": "1d"}})
+    cluster.pass_time()
+    assert cluster.state("team") == "Scheduled"
+
+
+def test_a_booking_without_a_node_says_so_at_once_and_gets_the_next_node_before_an_older_order():
+    cluster = on_demand_cluster(
+        budget(), gpu_claim("older", "l40s", 4, nodeSelector={"zone": "new"}), booking(), nodes=1
+    )
+    cluster.set_ready("n0", False)
+    cluster.settle()
+    assert (cluster.state("team"), cluster.planner.events.pending[-1].reason) == (
+        "Scheduled:BookingAtRisk",
+        "BookingAtRisk",
+    )
+    cluster.add(node("new", 4, labels={"zone": "new"}))
+    cluster.pass_time()
+    assert (cluster.state("team"), booked(cluster), cluster.where("older")) == (
+        "Scheduled",
+        ["new"],
+        ["Pending:Capacity"],
+    )
+
+
+def test_it_counts_against_limits_from_its_order_and_only_once_at_its_start():
+    cluster = on_demand_cluster(budget(limits={"total": 4}), booking())
+    cluster.add(gpu_claim("c", "l40s"))
+    until(cluster, MONDAY + MINUTE)
+    assert (cluster.state("team"), cluster.where("c")) == ("Active", ["Pending:Budget"])
+    assert cluster.find("GPUBudget", "b")["status"]["used"] == {"total": 4}
+
+
+def test_scaling_a_booking():
+    cluster = on_demand_cluster(budget(), booking())
+    for replicas, state, nodes in (
+        (3, "Scheduled:Capacity", ["n0"]),
+        (2, "Scheduled", ["n0", "n1"]),
+        (1, "Scheduled", ["n0"]),
+    ):
+        cluster.scale("team", replicas)
+        cluster.pass_time()
+        assert (cluster.state("team"), booked(cluster)) == (state, nodes)
+    assert condition(cluster.find("GPUReservation", "team"), "Ready")["reason"] == "Scheduled"
+
+
+def test_pods_do_not_draw_on_it_before_its_start_unless_they_name_it():
+    cluster = on_demand_cluster(budget(), booking())
+    cluster.submit("plain")
+    cluster.submit("named", labels={"gpu.cozystack.io/reservation": "team"})
+    limits = [cluster.find("Pod", name)["spec"]["containers"][0]["resources"]["limits"] for name in ("plain", "named")]
+    assert (FREE in limits[0], held("team") in limits[1]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("terms", "start", "cause"),
+    [
+        ({"maxAdvance": ""}, MONDAY, "needs a GPUBudget with maxAdvance"),
+        ({"maxAdvance": "1d"}, MONDAY, "at most 1d after the order"),
+        ({"maxDuration": "1h"}, MONDAY, "a hold of at most 1h"),
+        ({}, START - DAY, "startAt .* is in the past"),
+    ],
+)
+def test_refusals(terms, start, cause):
+    cluster = on_demand_cluster(budget(**terms))
+    with pytest.raises(DeniedError, match=cause):
+        admit_reservation(
+            cluster.view, cluster.config, Request(booking(start=start), namespace="default", now=cluster.now)
+        )
+
+
+def test_a_refusal_names_the_earliest_start_that_fits_and_that_one_is_accepted():
+    # The gap between the two is too short for a day.
+    cluster = on_demand_cluster(budget(), booking("a"), booking("b", MONDAY + 2 * DAY), nodes=1)
+    earliest = MONDAY + 3 * DAY + 5 * MINUTE
+
+    def order(start):
+        return admit_reservation(
+            cluster.view, cluster.config, Request(booking(start=start), namespace="default", now=cluster.now)
+        )
+
+    for start in MONDAY, earliest - timedelta(seconds=1):
+        with pytest.raises(DeniedError, match=f"earliest start that fits is {stamp(earliest)}"):
+            order(start)
+    assert order(earliest).warnings == ()
