@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(VENV)/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(VENV)/collections
 
-.PHONY: help demo lab setup test test-unit test-integration test-node test-host bench chaos soak mutate lint dist wheelhouse clean
+.PHONY: help demo lab setup test test-unit test-integration test-slow test-node test-host bench chaos soak mutate lint dist wheelhouse clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 20
@@ -30,7 +30,10 @@ test-unit: setup ## Run the tests that need no cluster
 	pytest -q -n 2 --dist worksteal tests/unit
 
 test-integration: setup ## Run the tests on a real control plane
-	pytest -q -n 3 --dist loadfile --no-loadscope-reorder tests/integration
+	pytest -q -n 3 --dist loadfile --no-loadscope-reorder -m "not slow" tests/integration
+
+test-slow: setup ## Run the control plane's tests that take too long for CI
+	pytest -q -n 2 --dist loadfile -m slow tests/integration
 
 test-node: setup wheelhouse ## Run the tests on a real kubelet with real containers (needs root)
 	PYTHONPATH=tests python -m node pytest -q tests/node $(ARGS)
