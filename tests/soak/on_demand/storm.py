@@ -68,7 +68,7 @@ class LaggingStorm(Storm):
         super().restart()
         self.restarted = self.now
         started = self.cache.write_started
-        self.cache.write_started = lambda write: (self.referee.planned(write), started(write))
+        self.cache.write_started = lambda write, now: (self.referee.planned(write), started(write, now))
         self.referee.binder_forgot()
 
     def relist(self, kind):
