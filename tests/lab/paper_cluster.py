@@ -209,6 +209,12 @@ class PaperCluster:
     def cordon(self, node: str, cordoned: bool = True) -> None:
         self.patch("Node", node, {"spec": {"unschedulable": cordoned}})
 
+    def maintain(self, node: str, until: datetime | str | None, *, cordon: bool = True) -> None:
+        """Begin a maintenance, or with None end it."""
+        annotations = {names.MAINTENANCE_ANNOTATION: stamp(until) if isinstance(until, datetime) else until}
+        cordoned = cordon and until is not None
+        self.patch("Node", node, {"metadata": {"annotations": annotations}, "spec": {"unschedulable": cordoned}})
+
     def pin(self, pod: str) -> str | None:
         """The node that a released pod is pinned to."""
         spec = self.stored[self._slot("Pod", pod)]["spec"]

@@ -43,6 +43,9 @@ ADDED_CLAIMS_ANNOTATION = f"{GROUP}/added-claims"
 # On a Node: those of KEEP_NODE_ANNOTATIONS that the binder set, and so may remove.
 OWN_ANNOTATIONS = f"{GROUP}/own-annotations"
 KEEP_NODE_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+# On a Node, by an administrator. The second makes the end of a maintenance leave an earlier cordon in place.
+MAINTENANCE_ANNOTATION = f"{GROUP}/maintenance-until"
+CORDONED_BEFORE_ANNOTATION = f"{GROUP}/cordoned-before-maintenance"
 
 # As the Ansible role labels what it installs. Uninstalling finds objects by them.
 OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of": "gpuhold"}

@@ -6,6 +6,7 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
 from gpuhold.api.hardware import Offer
+from gpuhold.api.maintenance import Maintenance, read_maintenance
 from gpuhold.api.meta import EPOCH, Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.resources import Quantities, extended_units
 from gpuhold.api.scheduling import Taint
@@ -23,6 +24,8 @@ class Node(Object, kw_only=True, frozen=True):
     labels: dict[str, str] = {}
     unready_since: datetime | None = None
     cordoned: bool = False
+    # As annotated, though its time may have passed. Ask the View whether the node is under maintenance.
+    maintenance: Maintenance | None = None
     taints: tuple[Taint, ...] = ()
     allocatable: dict[str, int] = {}
     capacity: dict[str, int] = {}
@@ -73,6 +76,7 @@ def decode_node(raw: bytes) -> Node:
         labels=wire.metadata.labels,
         unready_since=None if ready.status == "True" else since,
         cordoned=wire.spec.unschedulable,
+        maintenance=read_maintenance(annotations.get(names.MAINTENANCE_ANNOTATION, "")),
         taints=tuple(
             taint
             for taint in wire.spec.taints

@@ -33,7 +33,7 @@ class Watcher:
             reflectors = (
                 Reflector(self._client, each.source.path, each.source.query, each) for each in self.feeds.values()
             )
-            await race(self._restart.wait(), *(reflector.run() for reflector in reflectors))
+            await race(self._restart.wait(), self._follow_the_clock(), *(reflector.run() for reflector in reflectors))
 
     async def list_afresh(self) -> None:
         """Returns once the cache is at least as new as the cluster was at the call."""
@@ -42,6 +42,14 @@ class Watcher:
         await self._restarted.wait()
         for feed in self.feeds.values():
             await feed.settled.wait()
+
+    async def _follow_the_clock(self) -> None:
+        """A replica that does not lead has no timers, but its webhooks must know when a maintenance is over."""
+        while True:
+            await asyncio.sleep(1)
+            if self.cache.view.maintenances:
+                self.cache.end_overdue_maintenance(self.clock())
+                self._notify()
 
     def _notify(self) -> None:
         if not self.ready.is_set() and all(feed.settled.is_set() for feed in self.feeds.values()):

@@ -19,6 +19,7 @@ from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
 from gpuhold.rules.cache.reactions.carriers import count_against_budgets
+from gpuhold.rules.cache.reactions.nodes import update_maintenance
 from gpuhold.rules.cache.reactions.reservations import update_calendar
 from gpuhold.rules.cache.reactions.update import Update
 from gpuhold.rules.cache.set_aside import Units
@@ -75,6 +76,15 @@ class Cache:
         self._revisit_all_claims()
         return True
 
+    def end_overdue_maintenance(self, now: datetime) -> None:
+        """No watch event says that a time has passed, so every replica has to call this."""
+        for node in self._store.maintenances.overdue(now):
+            try:
+                update_maintenance(Update(self._store, self.view, self.changes, now), node)
+            except Exception as error:
+                self.errors.add(Activity.REACTION, node, error)
+            self._follow_ledger()
+
     # What the leader's planner tells it and asks of it.
 
     def begin_term(self, config: Config, now: datetime) -> None:
@@ -91,7 +101,7 @@ class Cache:
         view, changes = self.view, self.changes
         self._revisit_all_claims()
         changes.sets.update(dict.fromkeys(view.named_claims))
-        changes.nodes.update(dict.fromkeys([*self._store.ledger.accounts, *view.gpu_nodes]))
+        changes.nodes.update(dict.fromkeys([*self._store.ledger.accounts, *view.gpu_nodes, *view.maintenances]))
         changes.shares.update(dict.fromkeys(view.nodes))
         changes.report(kinds.RESERVATION_USE, *view.reservations)
         changes.report(
@@ -241,6 +251,8 @@ class Cache:
             yield node, None
 
     def _review_node(self, health: NodeHealth, node: str, changes: Changes, now: datetime) -> datetime | None:
+        if (maintenance := self.view.maintenances.get(node)) and maintenance.is_over(now):
+            self.end_overdue_maintenance(now)
         expected = dict(self.view.expected_units.get(node, {}))
         review = health.review(node, now)
         if expected != self.view.expected_units.get(node, {}):

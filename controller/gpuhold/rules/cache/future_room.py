@@ -56,6 +56,9 @@ def booked_units_left(view: View, reservation: Reservation, node: str) -> int:
         view.serving.by_node.get(node, {}).get(reservation.class_name),
         view.calendar.bookings[reservation.key],
     )
+    maintenance = view.maintenances.get(node)
+    if maintenance and maintenance.is_over(booking.start - MARGIN):
+        return booking.units.get(node, 0)  # The node is to be back in time, and takes no new holds meanwhile.
     if not resource or not reservation.node_selector.items() <= view.nodes[node].labels.items():
         return 0
     account, holds = view.ledger.account(node, resource), _holds_that_end(view, node, resource)

@@ -32,7 +32,7 @@ class _History:
 
 class Review(NamedTuple):
     changed_claims: list[str]
-    # When the next grace period on the node ends.
+    # When the next grace period on the node ends, or its maintenance.
     next_review: datetime | None
 
 
@@ -43,6 +43,7 @@ class NodeHealth:
         self._view = view
         self._grace = grace
         self._histories: dict[str, _History] = {}
+        self._maintenance_ended = store.maintenances.ended
         self._problems = store.hold_problems
         self._expected = store.expected_units
         self._on_failed_cards = store.on_failed_cards
@@ -63,9 +64,16 @@ class NodeHealth:
             self.accept_loss(name)
             history.supplies, history.unsuited_since, history.down_since = {}, {}, None
             problems = dict.fromkeys((claim.key for claim in claims), HoldProblem.NODE_DOWN)
+        elif maintenance := self._view.maintenances.get(name):
+            # Nothing counts meanwhile. Whatever is still wrong at its end then gets a whole grace period.
+            history.supplies, history.unsuited_since, history.down_since, problems = {}, {}, None, {}
+            self._forget_recovered(node)
+            deadlines += filter(None, [maintenance.until])
         else:
             # The Node's own time outlasts a restart, but its clock may be far ahead.
             history.down_since = min(node.unready_since, history.down_since or now) if node.unready_since else None
+            if history.down_since and name in self._maintenance_ended:
+                history.down_since = max(history.down_since, self._maintenance_ended[name])
             self._observe_supplies(name, history, claims, now)
             problems = self._find_problems(node, history, claims, now)
             self._forget_recovered(node)
@@ -79,7 +87,7 @@ class NodeHealth:
         changed = [key for key in before | problems if before.get(key) != problems.get(key)]
         changed += self._review_cards(name, history, claims, now)
         deadlines += history.failed_cards.values()
-        if not (problems or history.supplies):
+        if not (problems or history.supplies or history.failed_cards):
             del self._histories[name]
         return Review(changed, min((each for each in deadlines if each > now), default=None))
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.hardware import Offer, are_different, differences, is_unknown
+from gpuhold.api.maintenance import Maintenance
 from gpuhold.api.nodes import Node
 from gpuhold.api.scheduling import Taint, matches, tolerates
 from gpuhold.rules.cache.supply import Supply
@@ -27,8 +28,9 @@ class ReadOnlyServing(Protocol):
 
 
 class Serving:
-    def __init__(self, supply: Supply) -> None:
+    def __init__(self, supply: Supply, maintenances: Mapping[str, Maintenance]) -> None:
         self._supply = supply
+        self._maintenances = maintenances
         self.classes_by_resource: dict[str, dict[str, GPUClass]] = {}
         # By node: the classes that it takes new holds of, with their resource names.
         self.by_node: dict[str, dict[str, str]] = {}
@@ -65,7 +67,8 @@ class Serving:
 
     def obstacles(self, node: Node, gpu_class: GPUClass) -> Iterator[Obstacle]:
         """Why a node that has the class's resource takes no new holds of it."""
-        yield from unschedulable(node)
+        maintenance = self._maintenances.get(node.name)
+        yield from [_maintained(node, maintenance)] if maintenance else unschedulable(node)
         for taint in _untolerated(node, gpu_class):
             fix = f"remove the taint {taint.key} from {node.name}, or tolerate it in class {gpu_class.name}"
             yield Obstacle(f"tainted {taint.key}:{taint.effect}", fix)
@@ -121,7 +124,15 @@ def _untolerated(node: Node, gpu_class: GPUClass) -> list[Taint]:
     return [taint for taint in node.taints if not tolerates(gpu_class.spec.tolerations, [taint])]
 
 
-def unschedulable(node: Node) -> Iterator[Obstacle]:
+def _maintained(node: Node, maintenance: Maintenance) -> Obstacle:
+    return Obstacle(maintenance.description, f"finish the work and run 'kubectl gpu maintenance {node.name} --end'")
+
+
+def unschedulable(node: Node, maintenance: Maintenance | None = None) -> Iterator[Obstacle]:
+    """A node under maintenance is meant to be cordoned or down, so neither is worth telling."""
+    if maintenance and not node.schedulable:
+        yield _maintained(node, maintenance)
+        return
     if not node.ready:
         yield Obstacle("not Ready", f"repair node {node.name}")
     if node.cordoned:

@@ -17,6 +17,7 @@ from gpuhold.rules.cache.carriers import Carriers
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
+from gpuhold.rules.cache.maintenances import Maintenances
 from gpuhold.rules.cache.rejections import RecentRejections
 from gpuhold.rules.cache.serving import Serving
 from gpuhold.rules.cache.set_aside import SetAside
@@ -49,7 +50,8 @@ class Store:
         self.availabilities: dict[Kind, Availability] = {}
 
         self.supply = Supply(self.objects[kinds.NODE], self.objects[kinds.GPU_NODE])
-        self.serving = Serving(self.supply)
+        self.maintenances = Maintenances()
+        self.serving = Serving(self.supply, self.maintenances.current)
         self.ledger = Ledger()
         self.free_units: dict[str, FreeUnits] = {}
         # By claim key: the status that a write in flight would give it.

@@ -12,6 +12,7 @@ from gpuhold.api.cozystack import Monitor, Tenant, Workload
 from gpuhold.api.kinds import Kind
 from gpuhold.api.kubevirt import VM, KubeVirt
 from gpuhold.api.lifetimes import Ends
+from gpuhold.api.maintenance import Maintenance
 from gpuhold.api.meta import ObjectRef, object_key
 from gpuhold.api.nodes import Cards, GPUNode, Node
 from gpuhold.api.pods import Consumer, Pod
@@ -59,6 +60,7 @@ class View:
 
         self.supply = store.supply
         self.serving: ReadOnlyServing = store.serving
+        self.maintenances: Mapping[str, Maintenance] = MappingProxyType(store.maintenances.current)
         self.ledger: ReadOnlyLedger = store.ledger
         self.bookings: Mapping[str, ClaimStatus] = MappingProxyType(store.bookings)
         self.being_written: Set[ObjectRef] = store.being_written
@@ -117,6 +119,10 @@ class View:
             if not resource or self.spare(node, class_name, resource) < 0:
                 return False
         return True
+
+    def is_under_maintenance(self, node: str) -> bool:
+        """Then it takes no new holds and loses none. `maintenances` says until when."""
+        return node in self.maintenances
 
     def cards_to_store(self, node: str) -> tuple[Cards, ...]:
         return tuple(Renames(self._store, node).cards_to_store())

@@ -16,9 +16,10 @@ def is_displaced(view: View, claim: Claim) -> bool:
 
 
 def is_draining(view: View, claim: Claim) -> bool:
-    """Its node is cordoned, or has had a taint that the class does not tolerate for a whole grace period."""
+    """Its node is cordoned or under maintenance, or has had an untolerated taint for a whole grace period."""
     node = view.nodes.get(claim.node)
-    return (node is not None and node.cordoned) or view.hold_problem(claim) is HoldProblem.TAINTED
+    is_closed = node is not None and (node.cordoned or view.is_under_maintenance(node.name))
+    return is_closed or view.hold_problem(claim) is HoldProblem.TAINTED
 
 
 def stays(view: View, claim: Claim) -> bool:

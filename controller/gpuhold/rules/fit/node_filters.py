@@ -41,7 +41,7 @@ def has_the_claims_labels(trial: Trial, demand: Demand, node: Node) -> Iterator[
 def suits_the_pod(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
     if not (pod := demand.pod):
         return
-    yield from unschedulable(node)
+    yield from unschedulable(node, trial.view.maintenances.get(node.name))
     for taint in node.taints:
         if not tolerates(pod.tolerations, [taint]):
             # A pod gets its class's tolerations when it is made, so changing the class does not help this one.

@@ -1,6 +1,7 @@
 """Idle claims leave a node that is being drained or that a raw pod has filled, and a split set gathers on one node."""
 
 from gpuhold.rules.fit.demand import demand_of
+from gpuhold.rules.fit.maintenance import cordoned_or_in_maintenance
 from gpuhold.rules.fit.mobility import is_displaced, is_draining, stays
 from gpuhold.rules.fit.wake_conditions import NodeFits
 from gpuhold.rules.output import refusals
@@ -24,6 +25,6 @@ def move_idle_holds(context: Context) -> Plan:
         return place(context, holding, target, key)
     return combine(
         wait(displaced, refusals.displaced(holding, context.config)),
-        wait(draining, refusals.cordoned(holding)),
+        wait(draining, cordoned_or_in_maintenance(view, holding)),
         wake_on(key, NodeFits(demand)),
     )

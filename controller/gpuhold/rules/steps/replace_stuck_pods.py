@@ -11,6 +11,7 @@ from gpuhold.api.pods import Consumer, Pod
 from gpuhold.rules.cache.rejections import rejection
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import demand_of, pod_demand, rejected_nodes
+from gpuhold.rules.fit.maintenance import cordoned_or_in_maintenance
 from gpuhold.rules.fit.mobility import has_lost_units, is_displaced
 from gpuhold.rules.fit.wake_conditions import NodeFits
 from gpuhold.rules.output import refusals
@@ -105,7 +106,7 @@ def _delete(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim],
 
 def _leave_alone(context: Context, consumer: Consumer, pod: Pod, claims: list[Claim], node: Node) -> Plan:
     if node.cordoned:
-        refusal = refusals.cordoned(claims)
+        refusal = cordoned_or_in_maintenance(context.view, claims)
     elif any(is_displaced(context.view, claim) for claim in claims):
         refusal = refusals.displaced(claims, context.config)
     elif not claims[0].waits_for(Reason.NODE_REJECTED) and (noted := _reject_node(context, claims, node)):

@@ -20,7 +20,13 @@ def node_changed(update: Update, old: Node | None, new: Node | None) -> None:
         # The scheduler has refused the node as it was, and needs time to try it as it is.
         pods = (pod for claim in view.claims_on(new.name) for pod in view.pods_of(claim.consumer_uid))
         store.unschedulable_since.update((pod.uid, now) for pod in pods if pod.unschedulable)
-    update.update_classes_on(either(old, new).name)
+    update_maintenance(update, either(old, new).name)
+
+
+def update_maintenance(update: Update, node: str) -> None:
+    """And with it the classes that the node serves."""
+    update.store.maintenances.update_node(node, update.view.nodes.get(node), update.now)
+    update.update_classes_on(node)
 
 
 def _without_marks(node: Node) -> Node:

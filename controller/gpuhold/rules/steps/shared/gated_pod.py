@@ -12,6 +12,7 @@ from gpuhold.api.names import Reason
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.scheduling import tolerates
 from gpuhold.rules.fit.demand import Demand, demand_of, pod_demand, without_affinity
+from gpuhold.rules.fit.maintenance import cordoned_or_in_maintenance
 from gpuhold.rules.fit.mobility import has_lost_units, is_displaced, is_draining
 from gpuhold.rules.fit.pod_checks import check_pod, may_use
 from gpuhold.rules.fit.wake_conditions import NodeFits
@@ -108,7 +109,7 @@ class GatedPod(ABC):
         """No other node has room, so the reason is whatever is wrong where the claims are."""
         view, claims = self._view, self._claims
         if any(claim.holds and (is_draining(view, claim) or self._is_tainted(claim.node)) for claim in claims):
-            return refusals.cordoned(claims)
+            return cordoned_or_in_maintenance(view, claims)
         if any(is_displaced(view, claim) for claim in claims):
             return refusals.displaced(claims, self._context.config)
         home = claims[0].node
