@@ -79,6 +79,9 @@ def merged(target: object, patch: object) -> object:
 class PaperCluster:
     """`served` names the optional kinds that the cluster has."""
 
+    # Otherwise a pod that the binder deletes with a grace stays until the test removes it.
+    pods_stop_at_once = False
+
     def __init__(self, *served: str, **config: object) -> None:
         self.now = START
         self.config = replace(Config(grace=GRACE), **config)
@@ -183,6 +186,8 @@ class PaperCluster:
         elif "gracePeriodSeconds" in body:
             grace = {"deletionGracePeriodSeconds": body["gracePeriodSeconds"]}
             self.patch(kind, key, {"metadata": {"deletionTimestamp": stamp(self.now)} | grace})
+            if self.pods_stop_at_once and self.find(kind, key):
+                self.patch(kind, key, {"metadata": {"deletionGracePeriodSeconds": 0}})
         else:
             self.delete(kind, key)
         self.writes.append(write)

@@ -1,5 +1,7 @@
 """What the hoster publishes: GPUClass, GPUBudget and the settings, and the namespaces they apply to."""
 
+from datetime import datetime
+
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
@@ -32,6 +34,19 @@ class ClassSpec(Wire, frozen=True):
     hardware: Hardware | None = None
     default: bool = False
     price: Price | None = None
+    spot: bool = False
+    earmark_after: str = ""
+    make_room: bool = False
+
+
+class PlaceInLine(Wire, frozen=True, omit_defaults=True):
+    """A waiting order, as every tenant may see it."""
+
+    since: datetime
+    units: int
+    priority: int = 0
+    lost: bool = False
+    earmarks: bool = False
 
 
 class ClassStatus(Wire, frozen=True):
@@ -40,6 +55,7 @@ class ClassStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     resource_name: str | None = None
     former_resource_names: tuple[str, ...] | None = None
+    queue: tuple[PlaceInLine, ...] | None = None
 
 
 class GPUClass(Object, kw_only=True, frozen=True):
@@ -87,6 +103,7 @@ class BudgetTerms(Wire, frozen=True, kw_only=True):
     max_advance: str = ""
     suspended: bool = False
     on_exhausted: str = "Block"
+    priority: int | None = None
 
 
 class Budget(Object, kw_only=True, frozen=True):

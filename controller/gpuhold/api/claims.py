@@ -25,6 +25,12 @@ class Rejection(Wire, frozen=True):
     reason: str = ""
 
 
+class Earmark(Wire, frozen=True, omit_defaults=True):
+    node_name: str
+    units: int
+    making_room: bool = False
+
+
 class Period(Wire, frozen=True, rename={"since": "from"}):
     since: datetime
     until: datetime
@@ -50,6 +56,8 @@ class ClaimStatus(Ends, frozen=True):
     # Where the hold's present period began, if that is not its first; and the one before, until that has its record.
     billed_from: datetime | None = None
     closed_period: Period | None = None
+    earmarks: tuple[Earmark, ...] | None = None
+    runs_anywhere: bool | None = None
 
     @property
     def holds(self) -> bool:
@@ -78,6 +86,8 @@ class Claim(Object, kw_only=True, frozen=True):
     origin: Origin | None = None
     # A template claim whose node the scheduler chooses.
     on_demand: bool = False
+    # An on-demand claim that only bills its pod. Whatever its status says, it keeps no units from anyone.
+    spot: bool = False
     # For a block: its reservation's key, and the batch in which it was ordered.
     reservation: str = ""
     batch: str = ""
@@ -99,7 +109,7 @@ class Claim(Object, kw_only=True, frozen=True):
 
     @property
     def usage_type(self) -> str:
-        return usage.ON_DEMAND if self.origin else usage.HELD
+        return usage.SPOT if self.spot else usage.ON_DEMAND if self.origin else usage.HELD
 
     @property
     def lost(self) -> bool:
@@ -138,6 +148,7 @@ class _Spec(LifetimeSpec, frozen=True):
     class_name: str
     count: int = 1
     node_selector: dict[str, str] = {}
+    spot: bool = False
 
 
 class _Claim(Wire, frozen=True):
@@ -153,6 +164,7 @@ def decode_claim(raw: bytes) -> Claim:
     wire = _claims.decode(raw)
     labels, origin = wire.metadata.labels, _origin(wire.metadata)
     reservation = labels.get(names.RESERVATION_LABEL, "")
+    on_demand = origin is not None and labels.get(names.ON_DEMAND_LABEL) == "true"
     return Claim(
         **wire.metadata.identity(),
         class_name=wire.spec.class_name,
@@ -160,7 +172,8 @@ def decode_claim(raw: bytes) -> Claim:
         node_selector=wire.spec.node_selector,
         finalizers=wire.metadata.finalizers,
         origin=origin,
-        on_demand=origin is not None and labels.get(names.ON_DEMAND_LABEL) == "true",
+        on_demand=on_demand,
+        spot=on_demand and wire.spec.spot,
         reservation=reservation and object_key(wire.metadata.namespace, reservation),
         batch=wire.metadata.annotations.get(names.BATCH_ANNOTATION, ""),
         lifetime=wire.spec.lifetime(),

@@ -6,7 +6,7 @@ from enum import Enum
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
-from gpuhold.api.claims import Claim
+from gpuhold.api.claims import Claim, Earmark
 from gpuhold.api.lifetimes import UNLIMITED, Ends, Lifetime, LifetimeSpec, earliest
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
 from gpuhold.api.scheduling import LabelSelector
@@ -39,6 +39,7 @@ class ReservationStatus(Ends, frozen=True):
     booked_nodes: tuple[BookedNode, ...] | None = None
     # Once this is set, its pods and blocks are being removed, and nothing extends it any more.
     ended_at: datetime | None = None
+    earmarks: tuple[Earmark, ...] | None = None
 
 
 class Reservation(Object, kw_only=True, frozen=True):

@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 from gpuhold.api import kinds
 from gpuhold.api.meta import Metadata, Object, Wire
 
-HELD, ON_DEMAND = "Held", "OnDemand"
+HELD, ON_DEMAND, SPOT = "Held", "OnDemand", "Spot"
 NO_PERIODS, DAY, MONTH = "none", "day", "month"
 
 
@@ -23,9 +23,10 @@ class Price(Wire, frozen=True):
     currency: str
     per_hour: str
     on_demand_per_hour: str = ""
+    spot_per_hour: str = ""
 
     def rate(self, usage_type: str) -> Rate:
-        special = self.on_demand_per_hour if usage_type == ON_DEMAND else ""
+        special = {ON_DEMAND: self.on_demand_per_hour, SPOT: self.spot_per_hour}.get(usage_type)
         return Rate(special or self.per_hour, self.currency)
 
 
@@ -117,6 +118,7 @@ class AccountBudget(Wire, frozen=True, omit_defaults=True):
     max_advance: str = ""
     on_exhausted: str = ""
     suspended: bool = False
+    priority: int | None = None
     # The keys of `limits` that are reached, and whether the hours are used up.
     full: tuple[str, ...] = ()
     exhausted: bool = False

@@ -84,7 +84,7 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
 async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
     cluster, answers, outcomes = cluster_with(), [UnreachableError("no answer"), ApiError(404, "no namespace")], []
     write = create(kinds.WORKLOAD, {"name": "gpu-a", "namespace": "gone"}, {}, "created Workload")
-    cluster.planner.in_flight.add(write, write.ref)
+    cluster.planner.in_flight.add(write, write.ref, cluster.now)
     cluster.planner.answered = lambda write, outcome, *_rest: outcomes.append(outcome)
 
     async def request(*_):

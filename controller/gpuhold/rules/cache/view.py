@@ -225,6 +225,11 @@ class View:
     def budgets_of(self, namespace: str) -> list[Budget]:
         return [self.budgets[each.name] for each in self.ledger.scopes(namespace) if each.source == BUDGET_SCOPE]
 
+    def priority_of(self, namespace: str) -> int:
+        """The highest that one of its budgets sets."""
+        priorities = [each.terms.priority for each in self.budgets_of(namespace) if each.terms.priority is not None]
+        return max(priorities) if priorities else 0
+
     def namespaces_under(self, budget: str) -> Collection[str]:
         return self._store.budget_index.namespaces_in_scope[Scope(BUDGET_SCOPE, budget)]
 

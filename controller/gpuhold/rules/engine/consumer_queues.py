@@ -113,7 +113,7 @@ def own_part(plan: Plan, member: ObjectRef) -> Plan:
     """
 
     def own(key: QueueKey) -> QueueKey:
-        return QueueKey(key.stage, key.created, member.key, member.kind.name, member)
+        return key._replace(key=member.key, kind_name=member.kind.name, ref=member)
 
     plan = replace(plan, wake_on=tuple((own(key), condition) for key, condition in plan.wake_on))
     if all(write.kind is kinds.CLAIM and not write.needed_by for write in plan.writes):

@@ -49,6 +49,9 @@ class ReportQueue:
 
     def _plan(self, context: ReportContext, ref: ObjectRef) -> Write | None:
         report = REPORTS[ref.kind]
+        if report.interval and not self._in_flight.is_writable(ref):
+            self._in_flight.revisit_when_writable(ref, ref)
+            return None
         for write in report.plan(context, ref.key):
             if isinstance(write, datetime):
                 self._timers.set(ref, write)

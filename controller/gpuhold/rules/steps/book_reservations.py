@@ -32,7 +32,7 @@ def _book(context: ReservationContext, reservation: Reservation, start: datetime
     # Blocks that it has lost come first, and go before new orders. Budgets count them already.
     missing, key = (
         lost or reservation.replicas - kept.total(),
-        queue_key([reservation], Stage.LOST if lost else Stage.ORDER),
+        queue_key(context.view, [reservation], Stage.LOST if lost else Stage.ORDER),
     )
     if missing and (reservation.namespace not in view.namespaces or _class_is_unprotected(context, reservation)):
         return Plan(waiting={reservation.key: None})

@@ -12,5 +12,5 @@ def close_periods(context: Context) -> Plan:
     if not claims or (period == NO_PERIODS and not any(claim.status.closed_period for claim in claims)):
         return NOTHING
     if writes := [each for claim in claims if (each := close_period(context, claim))]:
-        return write(*writes, key=queue_key(claims, Stage.BOOKKEEPING))
+        return write(*writes, key=queue_key(context.view, claims, Stage.BOOKKEEPING))
     return Plan(wake_at=next_period(context.now, period))

@@ -18,7 +18,7 @@ def evacuate(context: Context) -> Plan:
     if any(map(view.is_pinned, stranded)):
         # Part of the set runs there, so only what has to leave does.
         stranded = [claim for claim in stranded if has_lost_units(view, claim) and not view.is_pinned(claim)]
-    key = queue_key(holding)
+    key = queue_key(context.view, holding)
     # A split set that fits nowhere whole still keeps what it can.
     for claims in (holding, stranded):
         if target := context.find_node(demand_of(view, claims)):

@@ -24,4 +24,4 @@ def follow_renames(context: Context) -> Plan:
             writes.append(
                 set_status(context, claim, replace(claim.status, resource_name=gpu_class.resource), "renamed")
             )
-    return write(*writes, key=queue_key(context.holding_claims)) if writes else NOTHING
+    return write(*writes, key=queue_key(context.view, context.holding_claims)) if writes else NOTHING

@@ -19,7 +19,7 @@ def move_idle_holds(context: Context) -> Plan:
     is_split = len({claim.node for claim in holding}) > 1
     if not (draining or displaced or is_split):
         return NOTHING
-    key = queue_key(holding)
+    key = queue_key(context.view, holding)
     demand = demand_of(view, holding, leaving=frozenset(claim.node for claim in draining))
     if target := context.find_node(demand):
         return place(context, holding, target, key)

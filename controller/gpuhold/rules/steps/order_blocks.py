@@ -79,7 +79,9 @@ class _Batch:
     def _key(self) -> QueueKey:
         """A batch that has begun or was booked goes before new orders. An increase is only as old as its wait."""
         reservation = self._reservation
-        key = queue_key([reservation], Stage.LOST if self._bound or reservation.booked_blocks else Stage.ORDER)
+        key = queue_key(
+            self._view, [reservation], Stage.LOST if self._bound or reservation.booked_blocks else Stage.ORDER
+        )
         if not reservation.status.granted_batches or self._orders or self._bound:
             return key
         since = reservation.waiting.last_transition_time if reservation.waiting else None

@@ -17,7 +17,7 @@ def place_orders(context: Context) -> Plan:
     orders, refused = admit(context, new)
     if not orders:
         return refused
-    key, admitted = queue_key(orders), {claim.key for claim in orders}
+    key, admitted = queue_key(context.view, orders), {claim.key for claim in orders}
     together = [claim for claim in claims if not claim.is_order or claim.key in admitted]
     demand = demand_of(context.view, together, now=context.now)
     if node := context.find_node(demand):

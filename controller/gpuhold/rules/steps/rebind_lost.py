@@ -16,7 +16,7 @@ def rebind_lost(context: Context) -> Plan:
     lost = [claim for claim in context.live_claims if claim.lost]
     if not lost:
         return NOTHING
-    key = queue_key(lost)
+    key = queue_key(context.view, lost)
     if attached := [claim for claim in lost if context.view.is_in_use(claim)]:
         # Its pod may still run, so it can only return to its own node.
         for claim in attached:

@@ -57,7 +57,7 @@ def _check(context: Context, consumer: Consumer) -> Plan:
         view, context.holding_claims, pod_demand(view, pod, claims), rejected=avoided, ignoring_pins_of=consumer.uid
     )
     if not context.find_node(elsewhere):
-        when_there_is_room = wake_on(queue_key([consumer], Stage.MOVE), NodeFits(elsewhere))
+        when_there_is_room = wake_on(queue_key(context.view, [consumer], Stage.MOVE), NodeFits(elsewhere))
         return combine(_leave_alone(context, consumer, pod, claims, node), when_there_is_room)
     if node.cordoned:
         return _delete(context, consumer, pod, claims, "its node is cordoned")

@@ -45,7 +45,7 @@ class _OnDemandPod(GatedPod):
     def __init__(self, context: Context, pod: Pod) -> None:
         super().__init__(context, pod, pod)
         # By its own age. Its claims may have been made much later, and in the same second as those of younger pods.
-        self._key = queue_key([pod], Stage.ORDER)
+        self._key = queue_key(context.view, [pod], Stage.ORDER)
 
     def _place(self) -> Plan:
         pod, claims = self._pod, self._claims
@@ -68,7 +68,7 @@ def _keep_room(context: Context, pod: Pod) -> Plan:
     if view.set_aside.of(pod.ref):
         # If another pod has taken its place, the next look finds it another.
         return meanwhile if view.has_set_aside_units(pod.ref) else Plan(set_aside={pod.ref: {}}, wake_at=context.now)
-    key, demand = queue_key([pod]), demand_of(view, claims, pod_demand(view, pod, claims))
+    key, demand = queue_key(context.view, [pod]), demand_of(view, claims, pod_demand(view, pod, claims))
     if node := context.find_node(demand):
         return combine(meanwhile, Plan(queue_key=key, set_aside={pod.ref: _units_on(node, claims)}))
     return combine(meanwhile, wake_on(key, NodeFits(demand)))

@@ -57,6 +57,7 @@ spec:
                       exhausted: {type: boolean, description: Whether the hours are used up.}
                       maxDuration: {type: string, description: The longest hold.}
                       maxAdvance: {type: string, description: How long after its order a reservation may start.}
+                      priority: {type: integer, description: Orders with a higher one are served first.}
                       suspended: {type: boolean, description: Whether it allows no order and no new start.}
                       onExhausted: {type: string, description: Block or Expire.}
                 units:
@@ -80,7 +81,7 @@ spec:
                     properties:
                       month: {type: string, description: "In UTC, such as 2030-01."}
                       className: {type: string, description: The class.}
-                      type: {type: string, description: Held or OnDemand.}
+                      type: {type: string, description: "Held, OnDemand or Spot."}
                       unitSeconds: {type: integer, format: int64, description: Units times seconds. 3600 are a GPU-hour.}
                       runningUnits: {type: integer, description: What each second after total.asOf adds.}
                       price: {type: string, description: The price of a GPU-hour.}
@@ -99,7 +100,7 @@ spec:
                     properties:
                       month: {type: string, description: "In UTC, such as 2030-01."}
                       className: {type: string, description: The class.}
-                      type: {type: string, description: Held or OnDemand.}
+                      type: {type: string, description: "Held, OnDemand or Spot."}
                       unitSeconds: {type: integer, format: int64, description: Units times seconds. 3600 are a GPU-hour.}
                       runningUnits: {type: integer, description: What each second after total.asOf adds.}
                       price: {type: string, description: The price of a GPU-hour.}

@@ -94,6 +94,11 @@ spec:
                   x-kubernetes-validations:
                     - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
                       message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                priority:
+                  description: Orders with a higher one are served first. Of several budgets the highest counts, and without any it is 0.
+                  type: integer
+                  minimum: -1000000
+                  maximum: 1000000
                 suspended:
                   description: Allows no order and no new start.
                   type: boolean

@@ -51,6 +51,8 @@ spec:
                     && has(self.nodeSelector) == has(oldSelf.nodeSelector)
                     && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)
                   message: className, count and nodeSelector are immutable; create another claim
+                - rule: (has(self.spot) && self.spot) == (has(oldSelf.spot) && oldSelf.spot)
+                  message: spot is immutable
               properties:
                 className:
                   description: The GPUClass to order from.
@@ -74,6 +76,9 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                spot:
+                  description: Set by the binder on the template claim of a spot pod, which holds nothing.
+                  type: boolean
                 endAt:
                   description: When it ends, such as 2030-01-31T18:00:00Z. Of endAt, duration and idleTimeout, the earliest wins.
                   type: string
@@ -144,6 +149,19 @@ spec:
                       properties:
                         perHour: {type: string, description: As the class wrote it.}
                         currency: {type: string, description: Its currency.}
+                earmarks:
+                  description: The units that are kept for it, as they come free, while it waits. They are not billed.
+                  type: array
+                  items:
+                    type: object
+                    required: [nodeName, units]
+                    properties:
+                      nodeName: {type: string, description: The node.}
+                      units: {type: integer, description: How many it needs there.}
+                      makingRoom: {type: boolean, description: Whether idle claims are being moved off the node for it.}
+                runsAnywhere:
+                  description: Set unless its last consumer had a node-bound volume or node constraints. Only then is it moved to make room.
+                  type: boolean
                 deletedInUse:
                   description: Set on a template claim or a block that was deleted while in use, so that its deletion does not end the bill.
                   type: boolean

@@ -185,6 +185,26 @@ spec:
                       x-kubernetes-validations:
                         - rule: self.matches('^[0-9]{1,12}([.][0-9]{1,9})?$')
                           message: must be a quoted decimal with a point, like "2.49"
+                    spotPerHour:
+                      description: For spot pods. By default perHour.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[0-9]{1,12}([.][0-9]{1,9})?$')
+                          message: must be a quoted decimal with a point, like "2.49"
+                spot:
+                  description: In on-demand mode, pods with the PriorityClass gpuhold-spot may run on idle units, held or not.
+                  type: boolean
+                earmarkAfter:
+                  description: The first order in line that has waited this long collects units as they come free.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?[smhdw]){1,5}$')
+                      message: must be a duration like 90s, 30m, 1.5h, 3d or 2w, in lower case and without spaces; m is minutes, so write months in days
+                makeRoom:
+                  description: Idle claims are moved to other nodes if that lets an order fit. Only with onCordon Move.
+                  type: boolean
                 runtimeClassName:
                   description: The RuntimeClass given to ordinary consumer pods that set none.
                   type: string
@@ -222,6 +242,18 @@ spec:
                   description: Earlier resource names that a hold or a pod still uses. Those units count against the class.
                   type: array
                   items: {type: string}
+                queue:
+                  description: The first 100 orders that wait for units, in their order and without their names.
+                  type: array
+                  items:
+                    type: object
+                    required: [since, units]
+                    properties:
+                      since: {type: string, format: date-time, description: When it joined the line.}
+                      units: {type: integer, description: How many units it waits for.}
+                      priority: {type: integer, description: That of its budgets.}
+                      lost: {type: boolean, description: "Whether it has lost its units, and so goes before new orders."}
+                      earmarks: {type: boolean, description: Whether units are kept for it.}
                 conditions:
                   description: LostCapacity, ResourceNameConflict, ResourceNameNotPermitted and MixedHardware.
                   type: array

@@ -164,6 +164,15 @@ spec:
                     properties:
                       nodeName: {type: string, description: The node.}
                       blocks: {type: integer, description: How many blocks.}
+                earmarks:
+                  description: The units that are kept for it, as they come free, while it waits. They are not billed.
+                  type: array
+                  items:
+                    type: object
+                    required: [nodeName, units]
+                    properties:
+                      nodeName: {type: string, description: The node.}
+                      units: {type: integer, description: How many it needs there.}
                 grantedBatches: {type: integer, description: How many orders of new blocks have been granted.}
                 observedGeneration: {type: integer, description: The generation that the phase and conditions are about.}
                 conditions:

@@ -52,7 +52,7 @@ spec:
                 count: {type: integer, minimum: 1, description: How many units were held.}
                 from: {type: string, format: date-time, description: When the hold began.}
                 until: {type: string, format: date-time, description: When it ended.}
-                type: {type: string, description: "OnDemand for a claim that ended with its pod or VM, and otherwise Held. Old records lack it."}
+                type: {type: string, description: "Spot for a spot pod, OnDemand for any other claim that ended with its pod or VM, and otherwise Held. Old records lack it."}
                 reservation: {type: string, description: "The reservation that the claim was a block of, if any."}
                 price: {type: string, description: "The price of one unit for an hour, as the class wrote it."}
                 currency: {type: string, description: The currency of that price.}

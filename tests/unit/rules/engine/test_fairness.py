@@ -131,7 +131,8 @@ def test_a_pod_starts_although_many_ahead_of_it_cannot(cause):
     assert cluster.pin("y")
     cluster.delete("Pod", "y")
     cluster.wait()
-    assert (cluster.wait(timedelta(hours=1)), cluster.planner.next_deadline) == ([], None)
+    # Only the account has a timer left, for the turn of the month.
+    assert (cluster.wait(timedelta(hours=1)), cluster.planner.next_deadline) == ([], START.replace(month=2))
 
 
 def test_a_pod_far_back_does_not_fight_over_the_status_with_a_front_that_is_leaving():

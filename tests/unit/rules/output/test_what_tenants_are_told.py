@@ -205,7 +205,7 @@ def test_a_vm_is_not_told_to_relax_the_selector_that_kubevirt_wrote():
 def test_a_refused_order_hears_of_a_taint_only_if_it_closes_every_node(open_units, advice):
     cluster = cluster_with(node("n", 2, taints=TAINT), node("open", open_units), gpu_class("l40s"))
     cluster.add(gpu_claim("a", "l40s", 2))
-    assert advice in order_refusal(cluster.view, cluster.view.claims["default/a"]).message
+    assert advice in order_refusal(cluster.view, cluster.view.claims["default/a"], cluster.now).message
 
 
 def test_a_namespace_that_may_not_use_vgpus_is_told_which_label_it_lacks():

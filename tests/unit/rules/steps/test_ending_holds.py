@@ -9,7 +9,7 @@ from gpuhold.admission.review import DeniedError, Request
 from gpuhold.api.lifetimes import duration_text, parse_duration
 from lab import stand_ins
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, node
-from lab.paper_cluster import GRACE, cluster_with, gated_pod, stamp
+from lab.paper_cluster import GRACE, PaperCluster, cluster_with, gated_pod, stamp
 from lab.paper_scenes import start, start_vm
 from lab.paper_shares import on_demand_cluster
 
@@ -28,6 +28,11 @@ def lease(*more, **spec):
 def budget(**terms):
     body = gpu_budget("b", {})
     return body | {"spec": body["spec"] | terms}
+
+
+@pytest.fixture(autouse=True)
+def quick_pods(monkeypatch):
+    monkeypatch.setattr(PaperCluster, "pods_stop_at_once", True)
 
 
 def run_pod(cluster, **spec):

@@ -41,7 +41,7 @@ class GatedPod(ABC):
         self._claims = [with_inherited_rejections(context, consumer, claim) for claim in found if claim]
         self._orders = [claim for claim in self._claims if claim.is_order]
         # A pod does not help its new orders past older ones.
-        self._key = queue_key(self._orders or [consumer])
+        self._key = queue_key(self._view, self._orders or [consumer])
 
     def plan(self) -> Plan:
         return needed_by(self._plan(), self._consumer)

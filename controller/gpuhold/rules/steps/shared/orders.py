@@ -18,7 +18,10 @@ def admit(context: Context, orders: Iterable[Claim], key: QueueKey | None = None
     waits: list[Plan] = []
     for claim in orders:
         if failure := check_end(view, claim, context.now) or check_order(trial, claim):
-            waits += (wait([claim], failure.refusal), wake_on(key or queue_key([claim]), *failure.wake_on))
+            waits += (
+                wait([claim], failure.refusal),
+                wake_on(key or queue_key(context.view, [claim]), *failure.wake_on),
+            )
         elif claim.namespace in view.namespaces and view.classes[claim.class_name].has_finalizer:
             admitted.append(claim)
             trial.order(claim)
