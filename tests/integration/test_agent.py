@@ -82,6 +82,10 @@ def test_it_follows_its_host_writes_only_changes_and_ends_cleanly(agent, host, a
     writes = len(control_plane.writes(user))
     wait_for_syncs(host, 2)
     assert len(control_plane.writes(user)) == writes
+
+    long_ago = "2020-01-01T00:00:00Z"
+    api.patch_status("GPUNode", host.name, {"heartbeat": {"renewTime": long_ago}})
+    assert wait_for_status(api, host, lambda status: status["heartbeat"]["renewTime"] > long_ago)["devices"]
     assert agent.terminate() == 0
 
 

@@ -47,7 +47,8 @@ def run_module(monkeypatch, capsys):
 
 def host_fields(api, name):
     found = api.find("GPUNode", name)
-    return found and json.dumps(found.get("status", {}), sort_keys=True).replace(name, "NODE")
+    # Only an agent keeps a heartbeat.
+    return found and json.dumps(found.get("status", {}) | {"heartbeat": None}, sort_keys=True).replace(name, "NODE")
 
 
 def stir_kubelet(host, chance):

@@ -60,7 +60,7 @@ class Syncer:
             log.warning(warning)
         self._warnings = set(warnings)
 
-        change = publish(self._client, options.node_name, facts)
+        change = publish(self._client, options.node_name, facts, interval=None if options.once else options.interval)
         if change.changed or not self._working:
             status = change.after or {}
             summary = {"devices": len(status.get("devices") or ()), "degraded": status.get("degraded") or []}

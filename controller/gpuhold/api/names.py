@@ -19,6 +19,8 @@ NO_RESERVATION = "none"
 CLASS_LABEL = f"{GROUP}/class"
 # On the template claims of a pod that the scheduler places.
 ON_DEMAND_LABEL = f"{GROUP}/on-demand"
+# On a Node that the agent's DaemonSet avoids: "systemd" or "none".
+AGENT_LABEL = f"{GROUP}/agent"
 VGPU_LABEL = "namespace.cozystack.io/vgpu"
 # virt-handler keeps it on its node, and every launcher selects it.
 VM_NODE_LABEL = "kubevirt.io/schedulable"

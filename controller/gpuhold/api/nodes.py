@@ -1,6 +1,6 @@
 """Node and GPUNode."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.json import Decoder
 
@@ -107,6 +107,8 @@ class GPUNode(Object, kw_only=True, frozen=True):
     cards: dict[str, Cards] = {}
     pods_on_missing: frozenset[str] = frozenset()
     pods_on_unhealthy: frozenset[str] = frozenset()
+    # When its agent is silent, unless it renews its heartbeat first.
+    heartbeat_due: datetime | None = None
     # From the binder.
     expected: dict[str, int] = {}
     stored_cards: dict[str, Cards] = {}
@@ -136,7 +138,17 @@ class _Degraded(Wire, frozen=True):
     used_by: tuple[_User, ...] = ()
 
 
+class _Heartbeat(Wire, frozen=True):
+    renew_time: datetime
+    duration_seconds: int
+
+    @property
+    def due(self) -> datetime:
+        return self.renew_time + timedelta(seconds=self.duration_seconds)
+
+
 class _GPUNodeStatus(Wire, frozen=True):
+    heartbeat: _Heartbeat | None = None
     devices: tuple[_Device, ...] = ()
     resource_names: tuple[str, ...] = ()
     offers: tuple[Offer, ...] = ()
@@ -167,6 +179,7 @@ def decode_gpu_node(raw: bytes) -> GPUNode:
         cards=cards,
         pods_on_missing=frozenset(user.key for entry in status.degraded for user in entry.used_by),
         pods_on_unhealthy=frozenset(each.used_by.key for each in status.devices if each.used_by and not each.healthy),
+        heartbeat_due=status.heartbeat.due if status.heartbeat else None,
         expected=status.expected,
         # Nearly always the same, and then kept in memory once.
         stored_cards=cards if stored == cards else stored,

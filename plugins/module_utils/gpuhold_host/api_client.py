@@ -6,6 +6,8 @@ import json
 import math
 import time
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
 from threading import RLock
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -50,6 +52,11 @@ class ApiClient:
         self._client: Any = None
         self._loaded_at = 0.0
         self._lock = RLock()
+        self._last_date = ""
+
+    def last_reply_time(self) -> datetime:
+        """By the API server's clock, which stored times follow. By this host's, if a proxy drops the Date header."""
+        return parsedate_to_datetime(self._last_date) if self._last_date else datetime.now(timezone.utc)
 
     def close(self) -> None:
         """Drop the connections and the credentials. The next request loads them afresh."""
@@ -129,6 +136,7 @@ class ApiClient:
         except Exception as error:
             self.close()
             raise no_answer(server, error) from None
+        self._last_date = response.response.headers.get("Date", "")
         if response.status >= 300:
             refused = refusal(server, path, response.status, data)
             if isinstance(refused, CredentialsError):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from .api_client import GPU_API, ApiClient, ApiError, ClusterError, Json, KindNotServedError, segment
+from .heartbeat import renewal
 from .kubelet import Pod
 from .status import host_status, stored_status
 
@@ -33,8 +35,13 @@ def node_name(text: str) -> str:
     return name
 
 
-def publish(client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool = False) -> Change:
-    """Write the facts as the status of the GPUNode `name`. All reads come first, so a failed one writes nothing."""
+def publish(
+    client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool = False, interval: timedelta | None = None
+) -> Change:
+    """Write the facts as the status of the GPUNode `name`. All reads come first, so a failed one writes nothing.
+
+    A caller that does this again at each `interval` also keeps the heartbeat, which is not counted as a change.
+    """
     try:
         gpu_node = client.get(_path(name))
     except KindNotServedError:
@@ -48,8 +55,10 @@ def publish(client: ApiClient, name: str, facts: dict[str, Any], dry_run: bool =
     change = Change(stored_status(gpu_node) if gpu_node else None, status)
     if dry_run and gpu_node is None:
         _owner(client, name)
-    if change.changed and not dry_run:
-        _write(client, name, status)
+    stored = (gpu_node or {}).get("status", {}).get("heartbeat")
+    heartbeat = renewal(stored, client.last_reply_time(), interval) if interval else None
+    if (change.changed or heartbeat) and not dry_run:
+        _write(client, name, status, heartbeat)
     return change
 
 
@@ -98,8 +107,8 @@ def _capacity(client: ApiClient, name: str, facts: dict[str, Any]) -> dict[str, 
     return {each: int(parse_quantity(capacity.get(each, 0))) for each in facts["resource_names"]}
 
 
-def _write(client: ApiClient, name: str, status: Json) -> None:
-    path, patch = f"{_path(name)}/status", {"status": status}
+def _write(client: ApiClient, name: str, status: Json, heartbeat: Json | None) -> None:
+    path, patch = f"{_path(name)}/status", {"status": {**status, "heartbeat": heartbeat} if heartbeat else status}
     try:
         client.merge_patch(path, patch)
     except ApiError as error:

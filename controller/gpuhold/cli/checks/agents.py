@@ -1,23 +1,23 @@
-"""The doctor's check of the node agents. A GPUNode has no heartbeat, so a failing agent shows only in other ways."""
+"""The doctor's check of the node agents. Heartbeats are rare, so a failing agent shows sooner in other ways."""
 
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
+from gpuhold.api.lifetimes import time_text
 from gpuhold.api.meta import Condition, Metadata, Wire, find_condition, object_key
 from gpuhold.cli.checks.findings import RUN_ONBOARD, Finding, Level, Problem, findings_of
 from gpuhold.cli.output import some, tell
 from gpuhold.cli.session import Session
 from gpuhold.cli.views.cards import HostReport, decode_host_report
+from gpuhold.rules.cache.heartbeats import heartbeat_due
 from gpuhold.rules.cache.view import View
 
 _AGENT = "gpu-node-agent"
-# On a Node that the DaemonSet avoids: "systemd" or "none".
-_MODE_LABEL = f"{names.GROUP}/agent"
 _SYNC_SECONDS = 5.0
 
 
@@ -47,10 +47,17 @@ async def check_agents(session: Session, view: View, interval: timedelta) -> lis
     pods = {pod.spec.node_name: pod for pod in listed if pod.spec.node_name in hosts}
     problems = [*_unready(pods), *await _unauthorized(session, view, hosts, pods)]
     explained = {name for problem in problems for name in problem.objects}
-    for name, sign in (await _stale(session, view, hosts - explained, interval)).items():
+    silent = silent_agents(view, hosts - explained, session.now())
+    for name, sign in (silent | await _stale(session, view, hosts - explained - silent.keys(), interval)).items():
         message = f"the GPUNode {name} is out of date, so a lost card could go unnoticed: {sign}"
         problems.append(Problem(Level.WARNING, message, _how_to_refresh(view, name, pods.get(name)), (name,)))
     return findings_of("agents", problems, "no agent is seen to fail, and the GPUNodes agree with the cluster")
+
+
+def silent_agents(view: View, hosts: set[str], now: datetime) -> dict[str, str]:
+    """By node, the sign of it."""
+    dues = ((name, heartbeat_due(view, view.nodes[name], now)) for name in sorted(hosts))
+    return {name: f"its agent's heartbeat was due at {time_text(due)}" for name, due in dues if due and due < now}
 
 
 def staleness(view: View, report: HostReport) -> Iterator[str]:
@@ -122,7 +129,7 @@ async def _reports(session: Session) -> dict[str, HostReport]:
 
 
 def _mode(view: View, name: str) -> str:
-    return view.nodes[name].labels.get(_MODE_LABEL, "") if name in view.nodes else ""
+    return view.nodes[name].labels.get(names.AGENT_LABEL, "") if name in view.nodes else ""
 
 
 def _how_to_refresh(view: View, name: str, pod: _AgentPod | None) -> str:

@@ -34,7 +34,7 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             status:
-              description: The host writes devices, resourceNames, offers and degraded. The binder writes conditions, expected and cardsByResource.
+              description: The host writes devices, resourceNames, offers, degraded and heartbeat. The binder writes conditions, expected and cardsByResource.
               type: object
               properties:
                 devices:
@@ -115,6 +115,13 @@ spec:
                           properties:
                             namespace: {type: string, description: The pod's namespace.}
                             pod: {type: string, description: The pod's name.}
+                heartbeat:
+                  description: The agent's sign of life. Absent where no agent has sent one.
+                  type: object
+                  required: [renewTime, durationSeconds]
+                  properties:
+                    renewTime: {type: string, format: date-time, description: "When the agent last renewed it, by the API server's clock."}
+                    durationSeconds: {type: integer, format: int32, minimum: 1, description: How long after that the agent counts as silent.}
                 cardsByResource:
                   description: >-
                     The cards that each resource name was last seen on. A former name stays until nothing on the node uses it,

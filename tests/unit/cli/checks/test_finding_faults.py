@@ -5,13 +5,14 @@ import pytest
 
 from gpuhold.admission.certificates import issue
 from gpuhold.admission.server import ROUTES
+from gpuhold.cli.checks.agents import silent_agents
 from gpuhold.cli.checks.installation import certificate, unregistered
 from gpuhold.cli.checks.raw_use import raw_use_problems
 from gpuhold.cli.checks.templates import MAKERS, unmodified_template
 from gpuhold.cli.commands.doctor import VIEW_CHECKS
 from gpuhold.cli.views.occupancy import occupancies
 from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
-from lab.paper_cluster import START, PaperCluster, cluster_with, gpu_node
+from lab.paper_cluster import START, PaperCluster, cluster_with, gpu_node, stamp
 from lab.vms import consumer, kubevirt, vm
 
 OLD, NEW = RESOURCE, "example.com/new"
@@ -204,3 +205,9 @@ def test_a_missing_webhook_is_named_with_what_it_breaks(missing, level, effect):
 
 def test_every_webhook_that_the_binder_serves_is_looked_for():
     assert set(unregistered(set()).objects) == {f"{name}.gpu.cozystack.io" for name in ROUTES}
+
+
+def test_an_agent_whose_heartbeat_is_overdue_is_named(cluster):
+    cluster.patch("GPUNode", "n", {"status": {"heartbeat": {"renewTime": stamp(START), "durationSeconds": 900}}})
+    assert silent_agents(cluster.view, {"n"}, START + timedelta(seconds=900)) == {}
+    assert "was due at 2030-01-01" in silent_agents(cluster.view, {"n"}, START + timedelta(seconds=901))["n"]
