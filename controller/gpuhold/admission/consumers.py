@@ -42,4 +42,4 @@ def denying() -> Iterator[None]:
     try:
         yield
     except UnusableError as error:
-        raise DeniedError(str(error), provisional=error.provisional) from None
+        raise DeniedError(str(error), provisional=error.provisional, reason=error.reason) from None

@@ -18,11 +18,11 @@ _QUEUED = frozenset([Reason.CAPACITY, Reason.BUDGET, Reason.CLASS_NOT_FOUND, Rea
 def queue_or_refuse(order: Json, title: str, refusal: Refusal, *, waits: bool) -> Admitted:
     message = f"{title} ({refusal.reason.value}): {refusal.message}"
     if refusal.reason not in _QUEUED:
-        raise DeniedError(message, provisional=True)
+        raise DeniedError(message, provisional=True, reason=refusal.reason)
     if waits:
         return Admitted(order, (f"queued {message}",))
     advice = f'To queue the order instead, annotate it with {names.WAIT_ANNOTATION}: "true"'
-    raise DeniedError(f"{message}. {advice}", provisional=refusal.reason is not Reason.DISABLED)
+    raise DeniedError(f"{message}. {advice}", provisional=refusal.reason is not Reason.DISABLED, reason=refusal.reason)
 
 
 def refuse_times_in_the_past(title: str, lifetime: Lifetime, now: datetime) -> None:
@@ -45,7 +45,11 @@ def judge_new_end(
     if stored.status.expires_at and stored.status.expires_at <= request.now:
         return (f"{title} has expired, which is final; delete it and order anew",)
     if refusal := extension_refusal(view, replace(stored, lifetime=changed.lifetime)):
-        raise DeniedError(f"{title} cannot be extended ({refusal.reason.value}): {refusal.message}", provisional=True)
+        raise DeniedError(
+            f"{title} cannot be extended ({refusal.reason.value}): {refusal.message}",
+            provisional=True,
+            reason=refusal.reason,
+        )
     return ()
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct, convert, field
 from msgspec.json import decode, encode
 
 from gpuhold.api.meta import EPOCH, Metadata
+from gpuhold.api.names import Reason
 
 Json = dict[str, Any]
 
@@ -43,9 +44,10 @@ class Admitted(NamedTuple):
 class DeniedError(Exception):
     """`provisional` marks a refusal that may be due only to the cache lagging behind the cluster."""
 
-    def __init__(self, message: str, *, provisional: bool = False) -> None:
+    def __init__(self, message: str, *, provisional: bool = False, reason: Reason | None = None) -> None:
         super().__init__(message)
         self.provisional = provisional
+        self.reason = reason
 
 
 def section(parent: Json, *path: str) -> Json:

@@ -16,6 +16,7 @@ from msgspec.json import Decoder, encode
 from gpuhold.admission.bindings import admit_binding
 from gpuhold.admission.claims import admit_claim
 from gpuhold.admission.gpu_pods import admit_gpu_pod, admit_gpu_vmi
+from gpuhold.admission.metrics import count_refusal
 from gpuhold.admission.pod_updates import admit_pod_update
 from gpuhold.admission.pods import admit_pod
 from gpuhold.admission.reading import read_object
@@ -62,6 +63,7 @@ class _RawRequest(Struct, rename="camel"):
     operation: str = "CREATE"
     namespace: str = ""
     user_info: User = field(default_factory=User)
+    dry_run: bool = False
 
 
 class _Review(Struct):
@@ -153,6 +155,8 @@ class _Reviewer:
                 await asyncio.sleep(min(pause, deadline - time.monotonic()))
                 pause = min(pause * 2, _LONGEST_PAUSE)
         except DeniedError as error:
+            if not raw.dry_run:
+                count_refusal(error.reason)
             return _denial(403, "Forbidden", str(error))
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             # Mutating webhooks run before validation, so any field may have any type.

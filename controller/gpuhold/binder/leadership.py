@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from gpuhold.api import kinds
 from gpuhold.api.names import LEASE_NAME
-from gpuhold.binder import metrics
 from gpuhold.binder.fence import begin_term, is_superseded
 from gpuhold.binder.loop import Loop
+from gpuhold.binder.metrics import Page
 from gpuhold.binder.options import Options
 from gpuhold.binder.retention import Sweeper
 from gpuhold.cluster.usage_feed import UsageFeed
@@ -23,16 +23,16 @@ from gpuhold.kube.tasks import race
 log = logging.getLogger(__name__)
 
 
-async def take_part(client: Client, watcher: Watcher, options: Options) -> None:
+async def take_part(client: Client, watcher: Watcher, options: Options, metrics: Page) -> None:
     await watcher.ready.wait()
     if not options.leader_elect:
-        await _lead(client, watcher, options, lambda: True)
+        await _lead(client, watcher, options, metrics, lambda: True)
         return
     lease = Lease(client, options.namespace, LEASE_NAME, f"{socket.gethostname()}_{secrets.token_hex(4)}")
     try:
         while True:
             await race(lease.acquire(), _follow(watcher))
-            await race(lease.keep(), _lead(client, watcher, options, lease.is_held))
+            await race(lease.keep(), _lead(client, watcher, options, metrics, lease.is_held))
             log.warning("lost the Lease")
     finally:
         await lease.release()
@@ -44,7 +44,9 @@ async def _follow(watcher: Watcher) -> None:
         await asyncio.sleep(1)
 
 
-async def _lead(client: Client, watcher: Watcher, options: Options, is_leader: Callable[[], bool]) -> None:
+async def _lead(
+    client: Client, watcher: Watcher, options: Options, metrics: Page, is_leader: Callable[[], bool]
+) -> None:
     config = await begin_term(client, options.config, is_leader)
     # The watches may not have shown the last leader's last writes yet.
     await watcher.list_afresh()
@@ -54,7 +56,7 @@ async def _lead(client: Client, watcher: Watcher, options: Options, is_leader: C
 
     loop = Loop(client, watcher, config, may_write)
     log.info("leading", extra={"term": config.term})
-    with metrics.leading(loop.planner, watcher.clock):
+    with metrics.leading():
         records = Reflector(client, kinds.USAGE_RECORD.path(), {}, UsageFeed(watcher.cache, watcher.news.set))
         sweeper = Sweeper(client, watcher.cache.view, config.term, watcher.clock)
         await race(

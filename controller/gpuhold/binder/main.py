@@ -11,6 +11,7 @@ from gpuhold.admission.server import webhooks
 from gpuhold.admission.tls import CertificateKeeper
 from gpuhold.binder.errors import log_and_count
 from gpuhold.binder.leadership import take_part
+from gpuhold.binder.metrics import Page
 from gpuhold.binder.options import Options, parse_options
 from gpuhold.binder.servers import ListenError, metrics_page, probes, serving
 from gpuhold.cluster.preflight import check_access
@@ -63,6 +64,7 @@ async def _run(options: Options) -> None:
         keeper = CertificateKeeper(client, options.namespace)
         webhook_address = options.webhook_bind_address
         admission = webhooks(watcher.cache.view, options.config, watcher.ready.is_set, watcher.clock)
+        metrics = Page(watcher.cache.view, watcher.clock)
 
         def is_ready() -> bool:
             return watcher.ready.is_set() and (keeper.ready or not webhook_address)
@@ -70,9 +72,13 @@ async def _run(options: Options) -> None:
         for server in (
             serving(admission, webhook_address, "--webhook-bind-address", keeper.context),
             serving(probes(is_ready), options.health_probe_bind_address, "--health-probe-bind-address"),
-            serving(metrics_page(), options.metrics_bind_address, "--metrics-bind-address"),
+            serving(metrics_page(metrics.text), options.metrics_bind_address, "--metrics-bind-address"),
         ):
             await stack.enter_async_context(server)
         log.info("started", extra={"server": client.server})
-        jobs = [watcher.run(), take_part(client, watcher, options), *([keeper.run()] if webhook_address else [])]
+        jobs = [
+            watcher.run(),
+            take_part(client, watcher, options, metrics),
+            *([keeper.run()] if webhook_address else []),
+        ]
         await race(client.clock.far_ahead.wait(), *jobs)

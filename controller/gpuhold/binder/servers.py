@@ -2,12 +2,12 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from ssl import SSLContext
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from gpuhold.binder.connections import Connections
 from gpuhold.flags import Address
@@ -33,9 +33,9 @@ def probes(is_ready: Callable[[], bool]) -> web.Application:
     return application
 
 
-def metrics_page() -> web.Application:
+def metrics_page(text: Callable[[], Awaitable[bytes]]) -> web.Application:
     async def page(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     application = web.Application()
     application.add_routes([web.get("/metrics", page)])

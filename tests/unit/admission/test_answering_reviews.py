@@ -5,6 +5,7 @@ from base64 import b64decode
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
+from prometheus_client import REGISTRY
 
 from gpuhold.admission import server
 from gpuhold.admission.review import json_patch
@@ -155,3 +156,19 @@ async def test_an_order_that_names_no_namespace_is_judged_in_that_of_the_request
     cluster.patch("Namespace", "default", {"metadata": {"labels": {"plan": "trial"}}})
     assert "(Budget)" in (await ask(client, "/claims", gpu_claim("c", "l40s", namespace="")))["status"]["message"]
     assert (await ask(client, "/claims", gpu_claim("train", "l40s", 3, namespace="")))["allowed"]
+
+
+async def test_each_refusal_is_counted_once_by_its_reason_unless_it_is_a_dry_run(client, monkeypatch):
+    def counts():
+        reasons = ("Capacity", "ClaimMissing", "Invalid")
+        return [REGISTRY.get_sample_value("gpuhold_refusals_total", {"reason": each}) for each in reasons]
+
+    # Long enough for the webhook to be asked more than once.
+    monkeypatch.setattr(server, "CACHE_LAG_SECONDS", 0.02)
+    before, large = counts(), gpu_claim("large", "l40s", 3)
+    await ask(client, "/claims", large)
+    await ask(client, "/claims", gpu_claim("queued", "l40s", 3, wait=True))
+    await client.post("/claims", json={"request": review(large)["request"] | {"dryRun": True}})
+    await ask(client, "/pods", pod("p", **consumer(["typo"])))
+    await ask(client, "/pods", pod("p", **consumer([])))
+    assert counts() == [each + 1 for each in before]

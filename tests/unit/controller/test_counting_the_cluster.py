@@ -1,19 +1,44 @@
 """The leader's metrics, on clusters that the binder's own rules have settled."""
 
+import asyncio
+from datetime import timedelta
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
 from gpuhold.api import names
-from gpuhold.binder.cluster_metrics import ClusterCollector
+from gpuhold.binder.cluster_metrics import page, units
+from gpuhold.kube import time_slice
+from gpuhold.rules.cache.errors import raise_error
 from lab import tenants
-from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, gpu_reservation, node, pod
-from lab.paper_cluster import cluster_with
+from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node, pod
+from lab.paper_cluster import START, cluster_with, gated_pod, gpu_node, stamp
 from lab.paper_shares import on_demand_cluster
 
 ON_DEMAND = {names.RESERVATION_LABEL: "none"}
+LABEL_ORDER = ("kind", "budget", "key", "namespace", "class", "reason", "period", "type", "currency")
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+PRICE = {"currency": "EUR", "perHour": "2.50", "onDemandPerHour": "4"}
 
 
-def scrape(cluster):
+def scrape(cluster, on_error=raise_error):
     """By the name without its prefix and unit, and the labels' values."""
-    samples = (each for family in ClusterCollector(cluster.view, cluster.clock).collect() for each in family.samples)
-    return {" ".join([_short(each.name), *each.labels.values()]).removesuffix(" l40s"): each.value for each in samples}
+    return figures(asyncio.run(page.cluster_page(cluster.view, cluster.now, on_error)))
+
+
+def figures(text):
+    families = list(text_string_to_metric_families(text.decode()))
+    assert len(families) == len({each.name for each in families})
+    samples = (each for family in families for each in family.samples)
+    return {_title(each): each.value for each in samples}
+
+
+def _title(sample):
+    """The class l40s goes without saying."""
+    labels = (sample.labels[key] for key in LABEL_ORDER if key in sample.labels)
+    return " ".join([_short(sample.name), *(each for each in labels if each not in ("", "l40s"))])
 
 
 def _short(name):
@@ -84,3 +109,143 @@ def test_a_tenants_quota_is_a_budget_and_max_count_caps_the_largest_order():
     found = scrape(cluster)
     assert (found["budget_used Tenant tenant-a"], found["budget_limit Tenant tenant-a"]) == (2, 3)
     assert (found["free"], found["largest_order"]) == (6, 4)
+
+
+def budget(name, limits=(), **terms):
+    body = gpu_budget(name, dict(limits))
+    return body | {"spec": body["spec"] | terms}
+
+
+def test_waiting_orders_are_counted_by_reason_and_a_made_up_class_adds_no_series():
+    orders = [gpu_claim("big", "l40s", 5), gpu_claim("bigger", "l40s", 6), gpu_claim("typo", "made-up")]
+    found = scrape(on_demand_cluster(*orders))
+    assert (found["waiting_orders Capacity"], found["waiting"]) == (2, 11)
+    assert not [name for name in found if "made-up" in name]
+
+
+def test_a_booking_is_booked_then_at_risk_then_wanted_and_at_last_nothing():
+    def counted():
+        found = scrape(cluster)
+        return [found[name] for name in ("booked", "bookings_at_risk default", "reservation_wanted default", "waiting")]
+
+    later = gpu_reservation("team", "l40s", 4, 2, startAt=stamp(START + DAY), duration="1d")
+    cluster = on_demand_cluster(budget("b", maxAdvance="30d"), later)
+    assert counted() == [8, 0, 0, 0]
+    cluster.set_ready("n0", False)
+    cluster.wait(HOUR)
+    assert counted() == [8, 1, 0, 0]
+    cluster.set_ready("n0", True)
+    cluster.wait(DAY)
+    assert counted() == [0, 0, 8, 0]
+    cluster.wait(DAY)
+    assert counted() == [0, 0, 0, 0]
+
+
+def test_a_budget_for_each_namespace_shows_the_highest_use_and_the_hours_of_each():
+    shared = budget("all", {"total": 8}, gpuHours={"limit": 100})
+    each = budget("each", {"total": 4}, gpuHours={"limit": 10}, scope="PerNamespace")
+    ever = budget("ever", gpuHours={"limit": 9999, "period": "Total"}, scope="PerNamespace")
+    cluster = on_demand_cluster(shared, each, ever, namespace("other"))
+    cluster.create(gpu_claim("a", "l40s", 3))
+    cluster.create(gpu_claim("b", "l40s", 1, namespace="other"))
+    cluster.wait(2 * HOUR)
+    found = {name.removeprefix("budget_"): value for name, value in scrape(cluster).items() if "budget_" in name}
+    assert (found["used GPUBudget all total"], found["used GPUBudget each total"]) == (4, 3)
+    assert (found["limit_unit_seconds all Month"], found["limit_unit_seconds each other Month"]) == (360000, 36000)
+    hours = {name.partition(" ")[2]: value / 3600 for name, value in found.items() if "used_unit_seconds" in name}
+    own = {"each default Month": 6, "each other Month": 2, "ever default Total": 6, "ever other Total": 2}
+    assert hours == {"all Month": 8, **own}
+
+    cluster.wait(START + 31 * DAY + HOUR - cluster.now)
+    found = scrape(cluster)
+    assert found["budget_used_unit_seconds all Month"] == 4 * 3600
+    assert found["budget_used_unit_seconds each other Month"] == 3600
+    assert found["budget_used_unit_seconds ever other Total"] > 31 * 86400
+
+
+def test_cost_grows_between_writes_outlasts_its_namespace_and_starts_again_each_month():
+    def costs():
+        return {name: value for name, value in scrape(cluster).items() if "_cost" in name and value}
+
+    cluster = on_demand_cluster(gpu_class("l40s", price=PRICE), namespace("gone"))
+    cluster.create(gpu_claim("a", "l40s", 2))
+    cluster.create(gpu_claim("b", "l40s", namespace="gone"))
+    cluster.wait(2 * HOUR)
+    cluster.delete("GPUClaim", "gone/b")
+    cluster.wait(HOUR)
+    running = {"hourly_cost default Held EUR": 5}
+    assert costs() == running | {"month_cost default Held EUR": 15, "month_cost gone Held EUR": 5}
+    cluster.delete("Namespace", "gone")
+    cluster.delete("GPUAccount", "gone/gpuhold")
+    assert costs() == running | {"month_cost default Held EUR": 15, "month_cost Held EUR": 5}
+    cluster.wait(START + 31 * DAY + HOUR - cluster.now)
+    assert costs() == running | {"month_cost default Held EUR": 5}
+
+
+def beating(name):
+    return gpu_node(name, heartbeat={"renewTime": stamp(START), "durationSeconds": 900})
+
+
+def test_an_agent_is_silent_only_where_one_should_be_heard():
+    nodes = [
+        node("n", 1),
+        node("old", 1),
+        node("down", 1, ready=False),
+        node("off", 1, labels={names.AGENT_LABEL: "none"}),
+    ]
+    cluster = cluster_with(*nodes, beating("n"), gpu_node("old"), beating("down"), beating("off"))
+    assert (scrape(cluster)["agents"], scrape(cluster)["silent_agents"]) == (1, 0)
+    cluster.wait(timedelta(seconds=900))
+    assert (scrape(cluster)["agents"], scrape(cluster)["silent_agents"]) == (1, 1)
+    cluster.patch("GPUNode", "n", {"status": {"heartbeat": {"renewTime": stamp(cluster.now)}}})
+    assert (cluster.wait(), scrape(cluster)["silent_agents"]) == ([], 0)
+
+
+@pytest.mark.parametrize("lost_before", [False, True])
+def test_a_node_under_maintenance_raises_nothing_that_has_an_alert_until_its_time_is_up(lost_before):
+    def alarming():
+        watched = ("missing", "lost", "class_lost_capacity", "silent_agents", "longest_wait_seconds")
+        return {name for name in watched if scrape(cluster)[name]}
+
+    cluster = cluster_with(node("n", 2), beating("n"), gpu_class("l40s"), gpu_claim("c", "l40s"))
+    if lost_before:
+        cluster.add(gpu_claim("other", "l40s"))
+        cluster.wait()
+        cluster.serve("n", 1)
+        cluster.wait(HOUR)
+        cluster.delete("GPUClaim", "other")
+        assert "class_lost_capacity" in alarming()
+    until = {names.MAINTENANCE_ANNOTATION: stamp(cluster.now + 2 * HOUR)}
+    cluster.patch("Node", "n", {"metadata": {"annotations": until}, "spec": {"unschedulable": True}})
+    cluster.serve("n", 0)
+    cluster.add(gated_pod("p", ["c"]))
+    cluster.wait(HOUR)
+    assert (alarming(), scrape(cluster)["maintenance"], cluster.where("c")) == (set(), 2, ["n:Cordoned"])
+    cluster.wait(2 * HOUR)
+    assert len(alarming()) == 5
+
+
+async def test_other_tasks_run_during_a_scrape_and_may_change_the_cluster(monkeypatch):
+    cluster = cluster_with(node("n", 8), gpu_class("l40s"), *(gpu_claim(f"c{n}", "l40s") for n in range(4)))
+    cluster.add(*(node(f"gone{n}", 1) for n in range(3)))
+    monkeypatch.setattr(time_slice, "time", SimpleNamespace(monotonic=count().__next__))
+    scraping = asyncio.create_task(page.cluster_page(cluster.view, cluster.now, raise_error))
+    for _ in range(2):
+        await asyncio.sleep(0)
+    for number in range(3):
+        cluster.delete("Node", f"gone{number}")
+    found = figures(await scraping)
+    assert (found["capacity"], found["bound"]) == (8, 4)
+
+
+def test_a_gauge_that_is_written_in_pieces_is_the_same(monkeypatch):
+    cluster = cluster_with(*(gpu_class(f"c{n}", f"example.com/r{n}") for n in range(5)))
+    whole = scrape(cluster)
+    monkeypatch.setattr(page, "_SERIES_AT_ONCE", 2)
+    assert scrape(cluster) == whole
+
+
+def test_an_error_with_one_object_leaves_the_others_counted(monkeypatch):
+    cluster, errors, real = cluster_with(node("bad", 1), node("good", 2), gpu_class("l40s")), [], units.working_units
+    monkeypatch.setattr(units, "working_units", lambda *given: 1 / 0 if given[1].name == "bad" else real(*given))
+    assert (scrape(cluster, lambda _, key, __: errors.append(key))["capacity"], errors) == (2, ["bad"])

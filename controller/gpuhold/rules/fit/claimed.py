@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.meta import object_key
+from gpuhold.api.names import Reason
 from gpuhold.api.references import Reference
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.output.wording import IS_A_BLOCK, units_of
@@ -17,9 +18,10 @@ _MOST_NAMED = 8
 class UnusableError(Exception):
     """`provisional` marks a cause that can go away without a change to the consumer."""
 
-    def __init__(self, message: str, *, provisional: bool = False) -> None:
+    def __init__(self, message: str, *, provisional: bool = False, reason: Reason | None = None) -> None:
         super().__init__(message)
         self.provisional = provisional
+        self.reason = reason
 
 
 class Claimed(NamedTuple):
@@ -56,6 +58,7 @@ def find_claimed(view: View, namespace: str, references: Sequence[Reference]) ->
                 f"{titles(item for item in items if item.gpu_class.name == name)}: {units_of(units, name)} "
                 f"exceed the class's maxCount of {most} for one pod or VM; use fewer",
                 provisional=True,
+                reason=Reason.MAX_COUNT,
             )
     return items
 
@@ -85,18 +88,20 @@ def _claimed(view: View, namespace: str, reference: Reference) -> Claimed:
         gpu_class = _class(view, reference.class_name, "a claimTemplate")
         if gpu_class.deleted:
             message = f"a claimTemplate names class {gpu_class.name}, which is being withdrawn; choose another"
-            raise UnusableError(message, provisional=True)
+            raise UnusableError(message, provisional=True, reason=Reason.CLASS_DELETED)
         return Claimed(gpu_class, reference.units)
     title = f"claim {reference.claim}"
     claim = view.claims.get(object_key(namespace, reference.claim))
     if not claim:
         message = f"{title} does not exist in namespace {namespace}; create the GPUClaim first, or correct the name"
-        raise UnusableError(message, provisional=True)
+        raise UnusableError(message, provisional=True, reason=Reason.CLAIM_MISSING)
     if claim.deleted:
         message = f"{title} is being deleted; name another, or order it again once it is gone"
-        raise UnusableError(message, provisional=True)
+        raise UnusableError(message, provisional=True, reason=Reason.CLAIM_MISSING)
     if claim.expired:
-        raise UnusableError(f"{title} has expired; delete it and order anew, or name another", provisional=True)
+        raise UnusableError(
+            f"{title} has expired; delete it and order anew, or name another", provisional=True, reason=Reason.EXPIRED
+        )
     if claim.reservation:
         raise UnusableError(f"{title} {IS_A_BLOCK}")
     if claim.origin:
@@ -109,5 +114,5 @@ def _claimed(view: View, namespace: str, reference: Reference) -> Claimed:
 def _class(view: View, name: str, asker: str) -> GPUClass:
     if name not in view.classes:
         message = f"{asker} names class {name}, which does not exist; 'kubectl get gpuclasses' lists them"
-        raise UnusableError(message, provisional=True)
+        raise UnusableError(message, provisional=True, reason=Reason.CLASS_NOT_FOUND)
     return view.classes[name]

@@ -70,7 +70,7 @@ def choose_class(view: View, wish: Wish, resource: str) -> GPUClass:
         if named not in view.classes or view.classes[named].resource not in wish.units:
             choices = f"those of {resource} are {_listed(offering.values())}" if offering else "none offers that"
             message = f"the label {names.CLASS_LABEL} names {named}, which is no class of {resource}; {choices}"
-            raise UnusableError(message, provisional=True)
+            raise UnusableError(message, provisional=True, reason=names.Reason.CLASS_NOT_FOUND)
     on_sale = sorted((each for each in offering.values() if not each.deleted), key=lambda each: each.name)
     allowed = [each for each in on_sale if _has_allowed_node(view, each, wish.constraints, {})]
     defaults = [each for each in allowed if each.spec.default]
@@ -88,7 +88,7 @@ def choose_class(view: View, wish: Wish, resource: str) -> GPUClass:
         )
         raise UnusableError(message, provisional=True)
     message = f"no GPUClass sells {resource}; 'kubectl get gpuclasses -o wide' lists the resources on sale"
-    raise UnusableError(message, provisional=True)
+    raise UnusableError(message, provisional=True, reason=names.Reason.CLASS_NOT_FOUND)
 
 
 def _named_reservation(view: View, wish: Wish, name: str) -> Reservation:

@@ -1,0 +1,1 @@
+"""Prometheus metrics of the cluster, which the leader counts at each scrape."""

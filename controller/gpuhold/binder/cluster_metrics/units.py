@@ -1,0 +1,89 @@
+"""What one node, class, claim or reservation adds to the gauges."""
+
+from datetime import datetime
+
+from gpuhold.api.catalog import GPUClass
+from gpuhold.api.claims import Claim
+from gpuhold.api.meta import Condition
+from gpuhold.api.names import Reason
+from gpuhold.api.nodes import Node
+from gpuhold.api.reservations import Reservation
+from gpuhold.binder.cluster_metrics import gauges
+from gpuhold.binder.cluster_metrics.gauges import Values
+from gpuhold.rules.cache.blocks import figures, sort_blocks
+from gpuhold.rules.cache.heartbeats import heartbeat_due
+from gpuhold.rules.cache.missing_units import missing_units, units_when_repaired, working_units
+from gpuhold.rules.cache.units_in_use import units_in_use
+from gpuhold.rules.cache.view import View
+
+
+def count_node(values: Values, view: View, node: Node, now: datetime) -> None:
+    is_maintained = view.is_under_maintenance(node.name)
+    for resource in {*view.supply.resources(node.name), *view.expected_units.get(node.name, ())}:
+        for gpu_class in view.serving.selecting(node, resource):
+            labels = (gpu_class.name,)
+            values[gauges.CAPACITY][labels] += working_units(view, node, resource)
+            if is_maintained:
+                values[gauges.MAINTENANCE][labels] += units_when_repaired(view, node, resource)
+            else:
+                values[gauges.MISSING][labels] += missing_units(view, node, resource)
+            if view.ledger.account(node.name, resource).raw:
+                values[gauges.RAW][labels] += units_in_use(view, node.name, resource).raw
+    for resource in () if is_maintained else view.expected_units.get(node.name, ()):
+        for name in view.serving.classes_by_resource.get(resource, ()):
+            values[gauges.LOST_CAPACITY][name,] = 1
+    due = heartbeat_due(view, node, now)
+    values[gauges.AGENTS][()] += due is not None
+    values[gauges.SILENT_AGENTS][()] += due is not None and due < now
+
+
+def count_class(values: Values, view: View, gpu_class: GPUClass, now: datetime) -> None:
+    labels, free = (gpu_class.name,), view.free_units(gpu_class.name)
+    values[gauges.FREE][labels] = 0 if gpu_class.deleted else free.total
+    values[gauges.LARGEST_ORDER][labels] = 0 if gpu_class.deleted else min(free.largest, gpu_class.max_count)
+
+
+def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None:
+    if view.is_tentative(claim):
+        return
+    of_class, of_namespace = (claim.class_name,), (claim.namespace, claim.class_name)
+    if claim.holds:
+        values[gauges.BOUND][of_class] += claim.count
+        values[gauges.ON_DEMAND][of_class] += claim.count if claim.origin else 0
+        values[gauges.HELD][of_namespace] += claim.count
+        values[gauges.ATTACHED][of_namespace] += claim.count if view.is_in_use(claim) else 0
+    elif claim.lost:
+        values[gauges.LOST][of_class] += claim.count
+    if (waiting := claim.waiting) and claim.class_name in view.classes:
+        _count_wait(values, claim.class_name, claim.count, waiting)
+        if not (claim.holds and view.is_under_maintenance(claim.node)):
+            _time_wait(values, claim.class_name, waiting, now)
+
+
+def count_reservation(values: Values, view: View, reservation: Reservation, now: datetime) -> None:
+    if reservation.class_name not in view.classes:
+        return
+    labels, blocks = (reservation.namespace, reservation.class_name), sort_blocks(view, reservation.key)
+    replicas, counted = 0 if reservation.closed_at else reservation.replicas, figures(view, reservation.key, blocks)
+    is_for_later = (reservation.lifetime.start_at or now) > now
+    booked = min(reservation.booked_blocks, replicas) if is_for_later else 0
+    values[gauges.WANTED][labels] += 0 if is_for_later else replicas * reservation.count
+    values[gauges.RESERVED][labels] += counted["held_units"]
+    values[gauges.DRAWN][labels] += counted["used_units"]
+    values[gauges.BOOKED][reservation.class_name,] += booked * reservation.count
+    if waiting := reservation.waiting:
+        values[gauges.AT_RISK][labels] += waiting.reason == Reason.BOOKING_AT_RISK
+        # A Lost block waits as a claim.
+        if (lacking := replicas - booked - len(blocks.granted)) > 0:
+            _count_wait(values, reservation.class_name, lacking * reservation.count, waiting)
+            _time_wait(values, reservation.class_name, waiting, now)
+
+
+def _count_wait(values: Values, class_name: str, units: int, waiting: Condition) -> None:
+    values[gauges.WAITING][class_name,] += units
+    values[gauges.WAITING_ORDERS][class_name, waiting.reason] += 1
+
+
+def _time_wait(values: Values, class_name: str, waiting: Condition, now: datetime) -> None:
+    seconds = int((now - (waiting.last_transition_time or now)).total_seconds())
+    values[gauges.LONGEST_WAIT][class_name,] = max(values[gauges.LONGEST_WAIT][class_name,], seconds)
