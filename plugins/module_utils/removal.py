@@ -60,6 +60,7 @@ MADE_BY_THE_BINDER = (
     (Kind("v1", "Secret"), "gpu-binder-webhook-tls"),
     (Kind("v1", "ConfigMap"), "cozystack-gpu-settings"),
 )
+DASHBOARD = (Kind("v1", "ConfigMap"), "gpuhold-dashboard")
 COZYSTACK_MIRRORS = (
     (Kind("cozystack.io/v1alpha1", "Workload"), {"labelSelector": "workloads.cozystack.io/monitor=gpu-claims"}),
     (Kind("cozystack.io/v1alpha1", "WorkloadMonitor"), {"fieldSelector": "metadata.name=gpu-claims"}),
@@ -107,7 +108,7 @@ class Removal:
         self._remove_shares()
         self._delete(self._find_own(SETTINGS))
         for namespace in self._find(NAMESPACE, OURS):
-            for kind, name in MADE_BY_THE_BINDER:
+            for kind, name in (*MADE_BY_THE_BINDER, DASHBOARD):
                 found = self._find(kind, {"fieldSelector": f"metadata.name={name}"}, namespace["metadata"]["name"])
                 self._delete(found)
 

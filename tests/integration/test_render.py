@@ -66,7 +66,7 @@ def test_the_fields_that_the_binder_owns_are_left_out(rendered):
     assert "spec" not in rendered["GPUSettings", "cluster"]
     webhooks = rendered["MutatingWebhookConfiguration", "gpuhold"]["webhooks"]
     assert {key for webhook in webhooks for key in webhook["clientConfig"]} == {"service"}
-    assert not {"Secret", "ConfigMap", "Lease"} & {kind for kind, _ in rendered}
+    assert [name for kind, name in rendered if kind in ("Secret", "ConfigMap", "Lease")] == ["gpuhold-dashboard"]
 
 
 def test_gitops_never_prunes_a_crd_or_the_example_claim(rendered):
@@ -115,6 +115,7 @@ def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane,
 
     ansible.playbook("gpuhold.k8s.install", variables=VARIABLES | {"binder_monitoring": "never"})
     assert api.list("PrometheusRule") + api.list("ServiceMonitor") == []
+    assert api.find("ConfigMap", "gpuhold-dashboard", NAMESPACE) is None
 
 
 def test_every_hosts_mode_is_rendered_and_the_daemonset_takes_its_own_hosts_variables(lab_folder):

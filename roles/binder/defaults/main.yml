@@ -27,6 +27,7 @@ binder_lost_capacity_grace: 5m
 binder_usage_retention: 9600h
 binder_monitoring: auto
 binder_monitoring_labels: {}
+binder_dashboard_labels: {grafana_dashboard: "1"}
 binder_long_wait_seconds: 1800
 binder_wait: true
 binder_wait_timeout: 300

@@ -130,14 +130,18 @@ argument_specs:
         type: str
         default: 9600h
       binder_monitoring:
-        description: Whether to make a ServiceMonitor and alerts. V(auto) makes each where its kind is served.
+        description: Whether to make a ServiceMonitor, alerts and a dashboard. V(auto) makes each where its kind is served.
         type: str
         choices: [auto, always, never]
         default: auto
       binder_monitoring_labels:
-        description: Labels by which your Prometheus selects them.
+        description: Labels by which your Prometheus selects the ServiceMonitor and the alerts.
         type: dict
         default: {}
+      binder_dashboard_labels:
+        description: Labels by which Grafana's sidecar finds the dashboard's ConfigMap.
+        type: dict
+        default: {grafana_dashboard: "1"}
       binder_long_wait_seconds:
         description: How long a claim may wait before an alert.
         type: int

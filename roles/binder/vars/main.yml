@@ -53,8 +53,13 @@ binder_monitors:
     manifest: "{{ lookup('ansible.builtin.template', 'alerts.yaml.j2') }}"
 binder_served_monitors: "{{ binder_monitors | selectattr('crd', 'in', binder_cluster.crds | default([])) }}"
 binder_wants_monitors: "{{ binder_mode == 'deployment' and binder_monitoring != 'never' }}"
+# Grafana has no kind that would show that it is there, so auto always makes this.
+binder_dashboard:
+  - "{{ lookup('ansible.builtin.template', 'dashboard.yaml.j2') }}"
 binder_monitoring_manifests:
   present: >-
-    {{ (binder_monitors if binder_monitoring == 'always' else binder_served_monitors) | map(attribute='manifest')
-       if binder_wants_monitors else [] }}
-  absent: "{{ [] if binder_wants_monitors else binder_served_monitors | map(attribute='manifest') }}"
+    {{ ((binder_monitors if binder_monitoring == 'always' else binder_served_monitors) | map(attribute='manifest')
+        if binder_wants_monitors else []) + ([] if binder_monitoring == 'never' else binder_dashboard) }}
+  absent: >-
+    {{ ([] if binder_wants_monitors else binder_served_monitors | map(attribute='manifest'))
+       + (binder_dashboard if binder_monitoring == 'never' else []) }}
