@@ -8,7 +8,8 @@ from gpuhold.api import kinds, names
 from gpuhold.api.kinds import Kind
 from gpuhold.api.reservations import MAX_REPLICAS
 
-GROUPINGS = ("namespace", "class", "claim", "reservation", "type")
+LABEL_GROUPING = "label:"
+GROUPINGS = ("namespace", "class", "claim", "reservation", "type", "price", "budget", f"{LABEL_GROUPING}KEY")
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?")
@@ -94,9 +95,15 @@ def labels(text: str) -> list[tuple[str, str]]:
 
 
 def groupings(text: str) -> list[str]:
-    chosen = word(text).replace(",", " ").split()
-    if not chosen or not set(chosen) <= set(GROUPINGS):
-        raise ArgumentTypeError(f"{text[:80]!r} is not a combination of {','.join(GROUPINGS)}")
+    chosen = []
+    for each in text.replace(",", " ").split() or [""]:
+        # A label's key keeps its case.
+        if label := re.fullmatch(r"label[:=]([\w./-]+)", each, re.IGNORECASE):
+            chosen.append(LABEL_GROUPING + label[1])
+        elif word(each) in GROUPINGS:
+            chosen.append(word(each))
+        else:
+            raise ArgumentTypeError(f"{text[:80]!r} is not a combination of {','.join(GROUPINGS)}")
     return chosen
 
 

@@ -12,10 +12,11 @@ from typing import Any
 
 from msgspec.json import decode
 
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
 from gpuhold.api.reservations import Reservation
+from gpuhold.api.usage import Account
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source, sources
 from gpuhold.kube.client import Client, Query, connect, lacks_credentials
@@ -31,18 +32,19 @@ _ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subject
 
 SOURCES = {source.kind: source for source in sources(Config.namespace)}
 # The plugin may be newer than the cluster's installation.
-SOURCES[kinds.RESERVATION] = replace(SOURCES[kinds.RESERVATION], optional=True)
+SOURCES |= {kind: replace(SOURCES[kind], optional=True) for kind in (kinds.RESERVATION, kinds.ACCOUNT)}
 # What it takes to count a node's units. Nodes come first, since that refusal is the plainest to a tenant.
 FLEET = (kinds.NODE, kinds.CLASS, kinds.GPU_NODE, kinds.SETTINGS, kinds.CLAIM, kinds.POD, kinds.KUBEVIRT)
 # What it takes to decide as the binder does.
 EVERYTHING = (
     *FLEET,
-    *(kinds.RESERVATION, kinds.NAMESPACE, kinds.BUDGET, kinds.HELM_RELEASE, kinds.WORKLOAD),
+    *(kinds.RESERVATION, kinds.NAMESPACE, kinds.BUDGET, kinds.ACCOUNT, kinds.HELM_RELEASE, kinds.WORKLOAD),
     *(kinds.VMI, kinds.VM, kinds.VOLUME, kinds.VOLUME_CLAIM),
 )
 
 Order = Claim | Reservation
 NOUNS = {kinds.CLAIM: "claim", kinds.RESERVATION: "reservation"}
+_CLUSTER_SCOPED = (kinds.CLASS, kinds.BUDGET, kinds.NAMESPACE)
 
 
 class CommandError(KubeError):
@@ -125,16 +127,24 @@ class Session:
 
     async def namespace_view(self, namespace: str, wanted: Iterable[Kind]) -> View:
         """The classes, and what the user may read of these kinds in one namespace. The others are unreadable in it."""
-        cache = await self.cache([kinds.CLASS])
-        for kind in wanted:
+        return await self.view_in(namespace, [kinds.CLASS], if_possible=wanted)
+
+    async def view_in(self, namespace: str, wanted: Iterable[Kind], *, if_possible: Iterable[Kind] = ()) -> View:
+        """Namespaced kinds are listed only in that namespace. Those of `if_possible` may be forbidden."""
+
+        def source(kind: Kind) -> Source:
+            return SOURCES[kind] if kind in _CLUSTER_SCOPED else replace(SOURCES[kind], namespace=namespace)
+
+        cache = await self._load(map(source, wanted))
+        for kind in if_possible:
             try:
-                await self._list(Feed(replace(SOURCES[kind], namespace=namespace), cache, self.now, lambda: None))
+                await self._list(Feed(source(kind), cache, self.now, lambda: None))
             except ForbiddenError:
                 cache.set_availability(kind, Availability.UNREADABLE, self.now())
         return cache.view
 
     async def orders(self, kind: Kind, namespace: str, name: str = "") -> list[Any]:
-        """Claims or reservations, by namespace and name."""
+        """Claims, reservations or accounts, by namespace and name."""
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         cache = await self._load([replace(SOURCES[kind], namespace=namespace, query=query, optional=False)])
         return sorted(cache.table(kind).values(), key=lambda each: (each.namespace, each.name))
@@ -144,6 +154,9 @@ class Session:
 
     async def reservations(self, namespace: str) -> list[Reservation]:
         return await self.orders(kinds.RESERVATION, namespace)
+
+    async def accounts(self, namespace: str) -> list[Account]:
+        return await self.orders(kinds.ACCOUNT, namespace, names.ACCOUNT_NAME)
 
     async def order(self, name: str, kind: Kind | None) -> Order:
         """Without a kind, the claim or the reservation of that name."""
@@ -191,7 +204,7 @@ class Session:
         if lacks_credentials(error):
             return CommandError(f"The API server at {server} refuses these credentials. Renew the kubeconfig.")
         match error.status:
-            case 403 if kind in NOUNS:
+            case 403 if kind in (*NOUNS, kinds.ACCOUNT):
                 where = place(namespace) if namespace else "all namespaces"
                 return ForbiddenError(f"You may not list {kind.name}s in {where}. Name a namespace of yours with -n.")
             case 403:

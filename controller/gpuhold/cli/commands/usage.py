@@ -1,105 +1,101 @@
 """kubectl gpu usage"""
 
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from collections.abc import Sequence
+from datetime import datetime
 
 from msgspec import DecodeError
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds
-from gpuhold.api.claims import Claim, usage_record_name
-from gpuhold.api.reservations import Reservation
-from gpuhold.api.usage import Usage, UsageRecord
+from gpuhold.api.usage import MONTH, UsageRecord, period_start
 from gpuhold.cli import arguments
+from gpuhold.cli.billing.accounts import add_account, check_accounts_can_answer
+from gpuhold.cli.billing.records import RecordReader, swept_within
+from gpuhold.cli.billing.reports import STATEMENT_GROUPINGS, statement, usage_report
+from gpuhold.cli.billing.tally import TICK, Tally, Window
 from gpuhold.cli.command import Command
-from gpuhold.cli.output import Cell, Report, Table, stamp, tell
+from gpuhold.cli.output import Report, stamp, tell
 from gpuhold.cli.session import CommandError, ForbiddenError, Session
 from gpuhold.kube.reflector import header_of
-from gpuhold.rules.cache.billing import last_period, usage_of
+from gpuhold.rules.cache.view import View
 
-# Time is summed in whole ticks, so that adjoining windows add up exactly.
-_TICK = timedelta(microseconds=1)
-_TICKS_PER_HOUR = timedelta(hours=1) // _TICK
-_FIELDS = {
-    "namespace": "namespace",
-    "class": "class_name",
-    "claim": "claim",
-    "reservation": "reservation",
-    "type": "type",
-}
+_ATTEMPTS = 3
 
 _records = Decoder(UsageRecord)
 
 
-class Window(NamedTuple):
-    start: datetime
-    # Not included.
-    end: datetime
-
-
-class Meter:
-    """Sums holds as records stream by. Claims must be listed before records: a hold that has left its claim by
-    then already has its record, and one that ends later is still found in its claim."""
-
-    def __init__(
-        self,
-        window: Window,
-        by: Sequence[str],
-        claims: Iterable[Claim],
-        now: datetime,
-        reservations: Iterable[Reservation] = (),
-    ) -> None:
-        self._window = window
-        self._fields = [_FIELDS[name] for name in by]
-        self._ticks: Counter[tuple[str, ...]] = Counter()
-        by_key = {each.key: each for each in reservations}
-        holds = ((claim, _hold(claim, by_key.get(claim.reservation), now)) for claim in claims)
-        self._unrecorded = {usage_record_name(claim): hold for claim, hold in holds if hold}
-
-    def add(self, record: UsageRecord) -> None:
-        """A record replaces what its claim said, since it knows the end."""
-        self._unrecorded.pop(record.metadata.name, None)
-        self._count(record.spec)
-
-    def hours(self) -> list[tuple[tuple[str, ...], float]]:
-        while self._unrecorded:
-            self._count(self._unrecorded.popitem()[1])
-        return [(group, self._ticks[group] / _TICKS_PER_HOUR) for group in sorted(self._ticks)]
-
-    def _count(self, hold: Usage) -> None:
-        span = min(hold.until, self._window.end) - max(hold.since, self._window.start)
-        if span > timedelta(0):
-            self._ticks[tuple(getattr(hold, name) for name in self._fields)] += hold.count * (span // _TICK)
-
-
 async def run(session: Session, options: Namespace) -> Report:
-    """Sums GPU-hours (units times hours held, running or not) from usage records and live holds, by namespace and
-    class unless told otherwise, for all namespaces unless -n names one. A DATE is 2026-12 or 2026-12-01, which mean
-    their first instant in UTC, or RFC 3339 such as 2026-12-01T09:30:00+01:00."""
-    namespace = "" if options.all_namespaces else options.namespace or ""
+    """Sums GPU-hours (units times hours held, running or not), and with --cost what they cost, by namespace and class
+    unless told otherwise. Administrators get all namespaces unless -n names one. Others get this month and the last of
+    their own namespace. A DATE is 2026-12 or 2026-12-01, which mean their first instant in UTC, or RFC 3339 such as
+    2026-12-01T09:30:00+01:00."""
+    if options.statement and (options.by or options.all_namespaces):
+        raise CommandError("A statement is for one namespace, and has its own lines. Leave out -A and --by.")
     try:
         await session.probe(kinds.USAGE_RECORD)
+        may_read_records = True
     except ForbiddenError:
-        raise CommandError("Only administrators may read usage records. Ask yours for a statement.") from None
+        may_read_records = False
     now = session.now().replace(microsecond=0)
-    window, by = window_of(options, now), grouping(options.by)
-
-    claims = await session.claims(namespace)
-    reservations = await session.reservations(namespace) if any(claim.reservation for claim in claims) else []
-    meter, unreadable = Meter(window, by, claims, now, reservations), False
-    query = {"fieldSelector": f"spec.namespace={namespace}"} if namespace else None
-    async for raw in session.items(kinds.USAGE_RECORD, query=query):
-        try:
-            meter.add(_records.decode(raw))
-        except DecodeError as error:
-            tell(f"error: usage record {header_of(raw).name} is unreadable and not counted: {error}", "red")
-            unreadable = True
-    report = _report(meter.hours(), window, by, options.output)
-    report.failed = unreadable
+    is_complete = True
+    if may_read_records:
+        namespace = session.namespace if options.namespace or options.statement else ""
+        tally, is_complete = await _from_records(session, options, namespace, now)
+    else:
+        tally = tally_for(options, now)
+        check_accounts_can_answer(tally, now)
+        for account in await session.accounts(session.namespace):
+            add_account(tally, account, now)
+    is_statement = options.statement and not options.output
+    report = statement(tally, session.namespace, now) if is_statement else usage_report(tally, options.output)
+    if not (may_read_records or options.namespace or options.all_namespaces or is_statement):
+        report.hints.append(f"That is namespace {session.namespace} alone. Name another of yours with -n.")
+    report.failed = not is_complete
     return report
+
+
+async def _from_records(session: Session, options: Namespace, namespace: str, now: datetime) -> tuple[Tally, bool]:
+    """And whether every record was readable."""
+    query = {"fieldSelector": f"spec.namespace={namespace}"} if namespace else None
+    for _ in range(_ATTEMPTS):
+        tally, unreadable = tally_for(options, now), []
+        view = await _holds(session, namespace, tally.by)
+        reader = RecordReader(tally, view, now)
+        async for raw in session.items(kinds.USAGE_RECORD, query=query):
+            try:
+                reader.add(_records.decode(raw))
+            except DecodeError as error:
+                unreadable.append(f"error: usage record {header_of(raw).name} is unreadable and not counted: {error}")
+        # A record that was swept meanwhile could be in neither list.
+        later = await session.view_in(namespace, [], if_possible=[kinds.ACCOUNT])
+        before, after = (swept_within(each.accounts.values(), tally.window, now) for each in (view, later))
+        if before == after:
+            for warning in reader.finish():
+                tell(f"warning: {warning}.", "yellow")
+            for problem in unreadable:
+                tell(problem, "red")
+            return tally, not unreadable
+    raise CommandError("The binder is sweeping records of this window. Try again in a minute.")
+
+
+async def _holds(session: Session, namespace: str, by: Sequence[str]) -> View:
+    """Other kinds than claims are asked for only where they matter, so that a narrow role for invoices is enough."""
+    wanted = [kinds.CLAIM]
+    if "budget" in by:
+        wanted.append(kinds.BUDGET)
+    if any(each == "budget" or each.startswith(arguments.LABEL_GROUPING) for each in by):
+        wanted.append(kinds.NAMESPACE)
+    view = await session.view_in(namespace, wanted, if_possible=[kinds.RESERVATION, kinds.ACCOUNT])
+    if not view.reservations and any(claim.reservation for claim in view.claims.values()):
+        await session.reservations(namespace)  # Raises if they were left out, since blocks are billed by them.
+    return view
+
+
+def tally_for(options: Namespace, now: datetime) -> Tally:
+    by = STATEMENT_GROUPINGS if options.statement else grouping(options.by)
+    # A price means nothing without its currency.
+    return Tally(window_of(options, now), by, with_cost=options.cost or "price" in by)
 
 
 def window_of(options: Namespace, now: datetime) -> Window:
@@ -109,8 +105,8 @@ def window_of(options: Namespace, now: datetime) -> Window:
         return Window(*options.month)
     end = options.end or now
     # --to 2027-01 by itself means December.
-    last = end - _TICK if options.end and end.year > 1 else end
-    start = options.start or last.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    last = end - TICK if options.end and end.year > 1 else end
+    start = options.start or period_start(last, MONTH)
     if options.start and start >= end:
         raise CommandError(
             f"The window from {stamp(start)} to {stamp(end)} is empty: it ends as --to begins, or now. "
@@ -126,51 +122,25 @@ def grouping(chosen: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys([*implied, *chosen]))
 
 
-def _hold(claim: Claim, reservation: Reservation | None, now: datetime) -> Usage | None:
-    status = claim.status
-    # The blocks of a batch that has not been granted may yet be deleted unbilled.
-    if not status.held_since or (reservation and claim.batch == reservation.next_batch):
-        return None
-    deleted = [claim.deleted]
-    if reservation and not reservation.status.used_units:
-        deleted.append(reservation.deleted)
-    is_in_use = status.attached_to or status.deleted_in_use
-    # The binder will end the hold of a deleted, unused claim at its deletion, however late it gets to it.
-    until = status.held_until or (now if is_in_use else min(filter(None, deleted), default=now))
-    return usage_of(claim, last_period(claim, until))
-
-
-def _report(sums: list[tuple[tuple[str, ...], float]], window: Window, by: list[str], output: str | None) -> Report:
-    """Builds only the form that was asked for, since there can be a row for each of a great many claims."""
-    start, end, total = stamp(window.start), stamp(window.end), sum(hours for _, hours in sums)
-    rows: list[tuple[Cell, ...]]
-    if output == "csv":
-        rows = [(*group, f"{hours:.6f}", start, end) for group, hours in sums]
-        return Report(None, [Table((*by, "gpu_hours", "from", "to"), rows)])
-    if output:
-        items = [dict(zip(by, group, strict=True), gpuHours=round(hours, 6)) for group, hours in sums]
-        return Report({"from": start, "to": end, "gpuHours": round(total, 6), "items": items}, [])
-    rows = [(*group, f"{hours:9.2f}") for group, hours in sums]
-    table = Table((*(name.upper() for name in by), "GPU-HOURS"), rows)
-    return Report(None, [table], [f"{total:.2f} GPU-hours from {start} up to {end}."])
-
-
 def _add_arguments(parser: ArgumentParser) -> None:
     flag = parser.add_argument
     flag("--from", dest="start", type=arguments.moment, metavar="DATE", help="included (default: the month's start)")
     flag("--to", dest="end", type=arguments.moment, metavar="DATE", help="not included (default: now)")
     flag("--month", type=arguments.month, metavar="YYYY-MM", help="one whole month, instead of --from and --to")
-    flag("--by", type=arguments.groupings, action="extend", metavar="A,B", help=f"of {','.join(arguments.GROUPINGS)}")
+    flag("--by", type=arguments.groupings, action="extend", metavar="A,B", help=f"of {', '.join(arguments.GROUPINGS)}")
+    flag("--cost", action="store_true", help="add the cost, with a row for each currency")
+    flag("--statement", action="store_true", help="one namespace's bill: a line for each class, type and price")
 
 
 COMMAND = Command(
     name="usage",
-    summary="GPU-hours for invoices (administrators)",
+    summary="GPU-hours, their cost, and a month's statement",
     examples=(
         "",
-        "--month 2026-12 -o csv",
+        "--cost --month 2026-12 -o csv",
+        "--statement --month 2026-12 -n acme",
         "--from 2026-12-01 --to 2026-12-08 --by claim -n acme",
-        "--by reservation,type",
+        "--cost --by label:cost-centre,type",
     ),
     run=run,
     add_arguments=_add_arguments,

@@ -54,7 +54,10 @@ spec:
                 until: {type: string, format: date-time, description: When it ended.}
                 type: {type: string, description: "Spot for a spot pod, OnDemand for any other claim that ended with its pod or VM, and otherwise Held. Old records lack it."}
                 reservation: {type: string, description: "The reservation that the claim was a block of, if any."}
-                price: {type: string, description: "The price of one unit for an hour, as the class wrote it."}
+                price:
+                  description: The price of one unit for an hour, as the class wrote it.
+                  type: string
+                  pattern: ^[0-9]{1,12}([.][0-9]{1,9})?$
                 currency: {type: string, description: The currency of that price.}
                 labels:
                   description: Those of the namespace's labels that the binder is told to record.

@@ -7,7 +7,9 @@ import pytest
 
 from gpuhold.api.usage import UsageRecord
 from gpuhold.cli.arguments import moment
-from gpuhold.cli.commands.usage import Meter, Window, grouping, window_of
+from gpuhold.cli.billing.records import RecordReader
+from gpuhold.cli.billing.tally import Tally, Window
+from gpuhold.cli.commands.usage import grouping, window_of
 from gpuhold.cli.parser import parse_options
 from gpuhold.cli.session import CommandError
 from lab.objects import gpu_claim, gpu_class, namespace, node
@@ -29,13 +31,16 @@ def go_to(cluster, time):
 
 
 def meter(cluster, start, end):
-    return Meter(Window(moment(start), moment(end)), ["namespace"], cluster.view.claims.values(), cluster.now)
+    tally = Tally(Window(moment(start), moment(end)), ["namespace"])
+    return tally, RecordReader(tally, cluster.view, cluster.now)
 
 
 def read(cluster, started):
+    tally, reader = started
     for record in cluster.all("GPUUsageRecord"):
-        started.add(msgspec.convert(record, UsageRecord))
-    return {name: hours for (name,), hours in started.hours()}
+        reader.add(msgspec.convert(record, UsageRecord))
+    reader.finish()
+    return {row.group[0]: row.hours for row in tally.rows()}
 
 
 def hours(cluster, start="2030-01", end="2031-01"):
@@ -93,6 +98,32 @@ def test_it_counts_once_whichever_writes_fall_between_the_two_lists(cluster):
             cluster.send(write)
     assert len(meters) >= 4
     assert [read(cluster, each) for each in meters] == [{"acme": 2 * 4}] * len(meters)
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_it_counts_once_whichever_periods_are_closed_between_the_two_lists(cluster, is_deleted):
+    cluster.now = moment("2030-02-02T06:00:00Z")
+    if is_deleted:
+        cluster.delete("GPUClaim", "acme/train")
+    cluster.reconfigure(usage_period="day")
+    meters = [meter(cluster, "2030-01", "2031-01")]
+    while (writes := cluster.step()) or cluster.planner.has_work:
+        for write in writes:
+            cluster.send(write)
+            assert hours(cluster) == {"acme": 2 * 36}
+            meters.append(meter(cluster, "2030-01", "2031-01"))
+    assert len(cluster.usage()) == 2 + is_deleted
+    assert [read(cluster, each) for each in meters] == [{"acme": 2 * 36}] * len(meters)
+
+
+def test_a_lease_is_metered_until_its_end_also_while_the_binder_is_down(cluster):
+    cluster.patch("GPUClaim", "acme/train", {"spec": {"duration": "3h"}})
+    cluster.wait()
+    cluster.now += timedelta(days=1)
+    foretold = hours(cluster)
+    cluster.restart()
+    cluster.wait()
+    assert (foretold, hours(cluster), cluster.where("acme/train")) == ({"acme": 2 * 3}, foretold, ["Expired"])
 
 
 def window(flags):

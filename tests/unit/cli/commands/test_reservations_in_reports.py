@@ -3,16 +3,13 @@
 import copy
 from datetime import timedelta
 
-import msgspec
-
 from gpuhold.api import names
-from gpuhold.api.usage import UsageRecord
 from gpuhold.cli.commands.drain_preview import preview
-from gpuhold.cli.commands.usage import Meter, Window, grouping
 from gpuhold.cli.views.evictions import EvictionRule
 from gpuhold.cli.views.occupancy import Occupancy, gpu_names, occupancies
 from lab.objects import RESOURCE, gpu_reservation, pod
-from lab.paper_cluster import START, PaperCluster
+from lab.paper_bills import from_records
+from lab.paper_cluster import PaperCluster
 from lab.paper_shares import on_demand_cluster
 
 ON_DEMAND = {names.RESERVATION_LABEL: "none"}
@@ -32,13 +29,8 @@ def occupancy(cluster, name):
 
 
 def hours(cluster):
-    view, window = cluster.view, Window(START, START + timedelta(days=9))
-    meter = Meter(
-        window, grouping(["reservation", "type"]), view.claims.values(), cluster.now, view.reservations.values()
-    )
-    for record in cluster.all("GPUUsageRecord"):
-        meter.add(msgspec.convert(record, UsageRecord))
-    return {group[1:]: round(total, 1) for group, total in meter.hours()}
+    tally, _ = from_records(cluster, "--by reservation,type")
+    return {row.group[1:]: round(row.hours, 1) for row in tally.rows()}
 
 
 def test_only_the_used_part_of_a_block_runs_and_no_pod_with_a_share_is_raw():

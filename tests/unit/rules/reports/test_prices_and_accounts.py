@@ -12,6 +12,7 @@ import pytest
 from gpuhold.api.usage import UsageRecord, decode_account
 from gpuhold.rules.cache.usage_totals import with_swept
 from lab.objects import gpu_budget, gpu_claim, gpu_class, namespace, node
+from lab.paper_bills import from_account, from_records
 from lab.paper_cluster import START, PaperCluster, cluster_with, stamp
 from lab.paper_shares import on_demand_cluster
 
@@ -186,7 +187,7 @@ def months(since, until):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_over_a_leap_year_records_accounts_and_budgets_agree_with_a_sum_by_hand(seed):
+def test_over_a_leap_year_records_accounts_budgets_and_the_plugin_agree_with_a_sum_by_hand(seed):
     chance, cluster = random.Random(seed), PaperCluster(usage_period="month")
     cluster.now = START.replace(year=2031, month=12, day=20)
     tenants, limit = ("a", "b"), {"limit": 10**6, "period": "Total"}
@@ -223,6 +224,7 @@ def test_over_a_leap_year_records_accounts_and_budgets_agree_with_a_sum_by_hand(
         assert reading(cluster, cluster.find("GPUBudget", "b")["status"]["hours"]) == seconds.total()
         for tenant in tenants:
             check_account(cluster, tenant, seconds, costs)
+        check_plugin(cluster, tenants, seconds, costs)
     recorded = Counter()
     for spec in written.values():
         span = datetime.fromisoformat(spec["until"]) - datetime.fromisoformat(spec["from"])
@@ -246,3 +248,15 @@ def check_account(cluster, tenant, seconds, costs):
         shown[line["month"]] += reading(cluster, status["total"], line) * Fraction(line["price"])
     for month in f"{cluster.now:%Y-%m}", f"{cluster.now.replace(day=1) - DAY:%Y-%m}":
         assert shown[month] == costs[tenant, month]
+
+
+def check_plugin(cluster, tenants, seconds, costs):
+    """`kubectl gpu usage`, as an administrator and as each tenant."""
+    for month in f"{cluster.now:%Y-%m}", f"{cluster.now.replace(day=1) - DAY:%Y-%m}":
+        flags = f"--cost --by namespace --month {month}"
+        expected = [((each,), seconds[each, month], costs[each, month] / 3600) for each in tenants]
+        of_records, warnings = from_records(cluster, flags)
+        of_accounts = [row for each in tenants for row in from_account(cluster, each, flags).rows()]
+        for rows in of_records.rows(), of_accounts:
+            assert [(row.group, row.seconds, row.cost) for row in rows] == [each for each in expected if each[1]]
+        assert warnings == []

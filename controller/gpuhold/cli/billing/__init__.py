@@ -1,0 +1,1 @@
+"""From records, claims and accounts to hours, costs and statements."""
