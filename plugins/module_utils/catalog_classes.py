@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 
 from .catalog_labels import label_map, label_value
+from .catalog_prices import price
 from .gpuhold_host.api_client import Json
 from .manifests import DefinitionError
+from .typed_fields import Readers, read_fields
+from .typed_times import duration
 
 # The role adds hardware to published classes under this name, so that it takes over none of their other fields.
 HARDWARE_MANAGER = "gpuhold-catalog-hardware"
@@ -25,7 +28,10 @@ _SPEC_FIELDS = {
     "node_selector": "nodeSelector",
     "tolerations": "tolerations",
     "runtime_class_name": "runtimeClassName",
+    "spot": "spot",
+    "make_room": "makeRoom",
 }
+_TERMS: Readers = {"price": ("price", price), "earmark_after": ("earmarkAfter", duration)}
 _HARDWARE_FIELDS = {"model": "model", "unit": "unit", "per_card": "perCard", "memory": "memory"}
 _UNITS = ("card", "vgpu", "mig", "partition", "slice")
 _QUANTITY = re.compile(r"[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?")
@@ -45,6 +51,10 @@ def gpu_class(entry: Json) -> Json:
             spec["hardware"] = hardware
     except ValueError as error:
         raise DefinitionError(f"The class {name} {error}. Nothing was changed.") from None
+    try:
+        spec.update(read_fields(entry, _TERMS))
+    except ValueError as error:
+        raise DefinitionError(f"In the class {name}, {error}. Nothing was changed.") from None
     spec["source"] = {"devicePlugin": {"resourceName": entry["resource_name"].strip()}}
     return {**_identity(name), "spec": spec}
 

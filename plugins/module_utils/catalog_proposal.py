@@ -18,6 +18,7 @@ from .catalog_survey import Seller, Survey
 from .gpuhold_host.api_client import Json
 
 LABEL_PREFIX = "offer.gpu.cozystack.io/"
+EARMARK_AFTER = "30m"
 USUAL_TAINTS = {
     "amd": "amd.com/gpu",
     "habana": "habana.ai/gaudi",
@@ -128,6 +129,7 @@ def _entry(resource: str, sort: Sort, by_label: bool) -> Json:
         "mode": offer.mode,
         "profile": offer.profile or None,
         "resource_name": resource,
+        "earmark_after": EARMARK_AFTER,
         "hardware": {**sort.hardware, "per_card": sort.hardware.get("perCard")},
         "node_selector": {label_key(resource): offer.label} if by_label else None,
         "tolerations": [{"key": taint, "operator": "Exists", "effect": "NoSchedule"}] if taint else None,

@@ -7,6 +7,7 @@ from typing import Any
 
 from .catalog_labels import label_key, label_map, label_value
 from .gpuhold_host.api_client import Json
+from .typed_fields import spelled
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _FIELDS = ("matchLabels", "matchExpressions")
@@ -38,7 +39,7 @@ def selects(selector: Json, labels: dict[str, str]) -> bool:
 
 
 def _selector(given: Json) -> Json:
-    fields = {_spelled(key, _FIELDS): value for key, value in given.items()}
+    fields = {spelled(key, _FIELDS): value for key, value in given.items()}
     if not fields.keys() & set(_FIELDS):
         fields = {"matchLabels": given}
     elif None in fields or len(fields) < len(given) or not isinstance(fields.get("matchLabels", {}), dict):
@@ -58,7 +59,7 @@ def _selector(given: Json) -> Json:
 def _requirement(rule: Any) -> Json:
     if not isinstance(rule, dict) or rule.keys() - {"values"} != {"key", "operator"}:
         raise ValueError(f"has the expression {rule!r}. Give it key, operator and, for In and NotIn, values")
-    key, operator = label_key(rule["key"]), _spelled(rule["operator"], _OPERATORS)
+    key, operator = label_key(rule["key"]), spelled(rule["operator"], _OPERATORS)
     if operator is None:
         raise ValueError(f"has the operator {rule['operator']!r}. Use one of {', '.join(_OPERATORS)}")
     given = rule.get("values")
@@ -66,9 +67,3 @@ def _requirement(rule: Any) -> Json:
     if bool(values) != (operator in ("In", "NotIn")):
         raise ValueError(f"tests {key} with {operator}. In and NotIn need values; Exists and DoesNotExist take none")
     return {"key": key, "operator": operator, **({"values": values} if values else {})}
-
-
-def _spelled(word: Any, known: tuple[str, ...]) -> str | None:
-    """The known word that this is, in any letter case and with any separators."""
-    bare = re.sub(r"[-_\s]", "", str(word)).lower()
-    return next((each for each in known if each.lower() == bare), None)

@@ -28,6 +28,7 @@ NAMESPACE, NODE, POD, EVENT = Kind("v1", "Namespace"), Kind("v1", "Node"), Kind(
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 CLUSTER_ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
 CLAIM, RESERVATION = Kind(GPU_VERSION, "GPUClaim"), Kind(GPU_VERSION, "GPUReservation")
+ACCOUNT = Kind(GPU_VERSION, "GPUAccount")
 USAGE_RECORD, SETTINGS = Kind(GPU_VERSION, "GPUUsageRecord"), Kind(GPU_VERSION, "GPUSettings", "gpusettings")
 
 

@@ -9,7 +9,8 @@ from .applier import Outcome
 from .cluster_module import cluster_module
 from .gpuhold_host.api_client import ClusterError, Json
 from .manifests import content
-from .orders import OrderRefusedError, Orders, order_spec, with_metadata
+from .order_times import time_spec
+from .orders import OrderRefusedError, Orders, expiry_notice, order_spec, with_metadata
 
 ARGUMENTS: dict[str, Any] = {
     "name": {"type": "str", "required": True},
@@ -18,6 +19,9 @@ ARGUMENTS: dict[str, Any] = {
     "class_name": {"type": "str"},
     "count": {"type": "int", "default": 1},
     "node_selector": {"type": "dict"},
+    "end_at": {"type": "str"},
+    "duration": {"type": "str"},
+    "idle_timeout": {"type": "str"},
     "labels": {"type": "dict"},
     "annotations": {"type": "dict"},
     "queue": {"type": "bool", "default": False},
@@ -39,7 +43,7 @@ def run_order_module(
         identity = orders.identity(params["name"], params["namespace"])
         if params["state"] == "present":
             spec = order_spec(params["class_name"] or "", params["count"], params["node_selector"])
-            order = {**identity, "spec": {**spec, **own_spec(params)}}
+            order = {**identity, "spec": {**spec, **time_spec(params), **own_spec(params)}}
             order = with_metadata(order, params["labels"], params["annotations"], params["queue"])
             orders.check_selector(params["node_selector"])
             outcome, wait = orders.order(order), orders.wait_until_held
@@ -55,4 +59,6 @@ def run_order_module(
         module.fail_json(msg=str(error), **result, **{**orders.summary(None), "reason": error.reason})
     except ClusterError as error:
         module.fail_json(msg=str(error), **result, **orders.summary(outcome.after))
+    if params["state"] == "present" and (notice := expiry_notice(outcome.after)):
+        module.warn(notice)
     module.exit_json(**result, **orders.summary(outcome.after))

@@ -13,20 +13,33 @@ from .gpuhold_host.api_client import ApiClient, ApiError, ClusterError, Json, Ki
 from .gpuhold_host.api_errors import may_pass
 from .kinds import Kind
 from .manifests import title
+from .order_times import asks_for_other_times
 
 # Only an administrator or another order ends these, so waiting would merely put off the news.
-HOPELESS = ("ClassDeleted", "MaxCount", "NameTooLong", "NotEntitled", "RawKey", "SharesDisabled")
+HOPELESS = (
+    "ClassDeleted",
+    "MaxAdvance",
+    "MaxCount",
+    "MaxDuration",
+    "NameTooLong",
+    "NotEntitled",
+    "RawKey",
+    "SharesDisabled",
+    "Suspended",
+)
 WAIT_ANNOTATION = "gpu.cozystack.io/wait"
 NO_REASON = "The binder has given no reason. Ask the administrator whether gpu-binder is running and enabled."
 UNRECORDED = "It lasts until gpu-binder has recorded its usage: check that the binder is running."
-_WEBHOOK_REFUSAL = re.compile(r"denied the request: \w+ \S+ \((?P<reason>\w+)\): (?P<cause>.*)", re.DOTALL)
+_WEBHOOK_REFUSAL = re.compile(
+    r"denied the request: \w+ \S+(?P<extension> cannot be extended)?(?: \((?P<reason>\w+)\))?: (?P<cause>.*)", re.DOTALL
+)
 _BILLED = "is billed once it is held; state=absent withdraws it."
 
 
 class OrderRefusedError(ClusterError):
     """`reason` is the one that a queued order would wait with."""
 
-    def __init__(self, message: str, reason: str) -> None:
+    def __init__(self, message: str, reason: str | None) -> None:
         super().__init__(message)
         self.reason = reason
 
@@ -55,6 +68,16 @@ def with_metadata(order: Json, labels: Json | None, annotations: Json | None, qu
 
 def condition(status: Json, name: str) -> Json:
     return next((entry for entry in status.get("conditions") or [] if entry["type"] == name), {})
+
+
+def expiry_notice(found: Json | None) -> str | None:
+    """What to say of an order whose time is over."""
+    status = (found or {}).get("status") or {}
+    if not found or not (status.get("phase") == "Expired" or status.get("endedAt")):
+        return None
+    return (
+        f"{title(found)} has expired, which is final. To order anew, remove it with state=absent or use another name."
+    )
 
 
 class Orders(ABC):
@@ -86,6 +109,10 @@ class Orders(ABC):
         waiting = condition(status, "Waiting")
         return f"{waiting['reason']}: {waiting.get('message', '').rstrip('.')}." if waiting else NO_REASON
 
+    def _is_granted(self, found: Json) -> bool:
+        """Whether there is nothing left to wait for."""
+        return self._is_held(found)
+
     def _completed(self, order: Json, existing: Json | None) -> Json:
         return order
 
@@ -111,6 +138,8 @@ class Orders(ABC):
                 f"{_described(order['spec'])}. Order another {self.noun}, or first give this one back "
                 "with state=absent."
             )
+        if existing and (notice := expiry_notice(existing)) and asks_for_other_times(order["spec"], existing["spec"]):
+            raise OrderRefusedError(notice, "Expired")
         try:
             return self._applier.apply(self._completed(order, existing))
         except ClusterError as error:
@@ -130,10 +159,14 @@ class Orders(ABC):
     def wait_until_held(self, outcome: Outcome, timeout: int) -> None:
         """Keeps `outcome.after` current, so that a failure can report the object as it last was."""
         deadline, ordered = time.monotonic() + timeout, outcome.after or {}
-        while outcome.after and not self._is_held(outcome.after):
+        while outcome.after and not self._is_granted(outcome.after):
+            if notice := expiry_notice(outcome.after):
+                raise ClusterError(notice)
             status = self._status(outcome.after)
             if condition(status, "Waiting").get("reason") in HOPELESS or time.monotonic() >= deadline:
                 cause = self._why_not_held(status)
+                if self._is_held(outcome.after):
+                    raise ClusterError(f"{title(ordered)} is held, but its new end is not granted. {cause}")
                 raise ClusterError(f"{title(ordered)} is not held. {cause} The order stands, and {_BILLED}")
             time.sleep(POLL_INTERVAL)
             try:
@@ -173,7 +206,10 @@ def _explained(error: ClusterError, order: Json, may_stand: bool) -> ClusterErro
         # The webhook speaks to those who write manifests.
         advice = rf"[^;.]*{re.escape(WAIT_ANNOTATION)}.*"
         cause = re.sub(advice, " To queue the order instead, set queue: true", refusal["cause"]).rstrip(".")
-        return OrderRefusedError(f"{title(order)} was not ordered. {refusal['reason']}: {cause}.", refusal["reason"])
+        cause = re.sub(r"\b(start|end)At\b", r"\1_at", cause)
+        undone = f"{title(order)} was not {'extended' if refusal['extension'] else 'ordered'}"
+        reason = refusal["reason"]
+        return OrderRefusedError(f"{undone}. {reason}: {cause}." if reason else f"{undone}: {cause}.", reason)
     if may_stand and may_pass(error) and "failed calling webhook" not in str(error):
         return ClusterError(f"{str(error).rstrip('.')}. The order may have arrived, and then {_BILLED}")
     return error

@@ -11,6 +11,7 @@ from .gpuhold_host.api_client import ApiClient, ApiError, Json
 from .gpuhold_host.api_retries import BUSY
 from .install_checks import OWNER_LABEL
 from .kinds import (
+    ACCOUNT,
     CLUSTER_ROLE_BINDING,
     GPU_VERSION,
     GROUP,
@@ -118,7 +119,8 @@ class Removal:
         for node in self._find(NODE):
             self._drop_labels(NODE, node, lambda key: key.startswith(NODE_LABEL_PREFIXES))
         # The records go last, so that a purge that cannot finish has not destroyed what is still to be invoiced.
-        records = [crd for crd in self._crds if _kind_of(crd).path() == USAGE_RECORD.path()]
+        # So do the accounts, which alone know the hours of records that have been swept.
+        records = [crd for crd in self._crds if _kind_of(crd).path() in (USAGE_RECORD.path(), ACCOUNT.path())]
         self._delete_crds([crd for crd in self._crds if crd not in records])
         self._delete_crds(records)
         for namespace in self._find(NAMESPACE, OURS):

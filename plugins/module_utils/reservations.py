@@ -5,6 +5,8 @@ from __future__ import annotations
 from .catalog_labels import label_map
 from .gpuhold_host.api_client import ClusterError, Json
 from .kinds import RESERVATION
+from .manifests import title
+from .order_times import asks_for_other_times
 from .orders import UNRECORDED, Orders, condition
 
 
@@ -29,6 +31,8 @@ class Reservations(Orders):
             "replicas": status.get("replicas", 0),
             "held_units": status.get("heldUnits", 0),
             "used_units": status.get("usedUnits", 0),
+            "start_at": found["spec"].get("startAt") if found else None,
+            "expires_at": status.get("expiresAt"),
             "reason": condition(self._status(found or {}), "Waiting").get("reason"),
         }
 
@@ -40,10 +44,24 @@ class Reservations(Orders):
     def _is_held(self, found: Json) -> bool:
         return condition(self._status(found), "Ready").get("status") == "True"
 
+    def _is_granted(self, found: Json) -> bool:
+        """A booking is all that can be had before the start, which may be months away."""
+        status = self._status(found)
+        booked = sum(each["blocks"] for each in status.get("bookedNodes") or ())
+        return self._is_held(found) or (status.get("phase") == "Scheduled" and booked >= found["spec"]["replicas"])
+
     def _completed(self, order: Json, existing: Json | None) -> Json:
         """A task that gives no number must not give up blocks, as the default of one would."""
-        kept = {"replicas": existing["spec"]["replicas"]} if existing else {}
-        return {**order, "spec": {**kept, **order["spec"]}}
+        if not existing:
+            return order
+        wanted, stored = order["spec"], existing["spec"]
+        if "startAt" in wanted and asks_for_other_times({"startAt": wanted["startAt"]}, stored):
+            raise ClusterError(
+                f"{title(order)} was ordered to start {stored.get('startAt', 'at once')}, and cannot change to "
+                f"{wanted['startAt']}. Order another reservation, or first give this one back with state=absent."
+            )
+        start = {"startAt": stored["startAt"]} if "startAt" in stored else {}
+        return {**order, "spec": {"replicas": stored["replicas"], **wanted, **start}}
 
     def _what_keeps(self, deleted: Json) -> str:
         if used := (deleted.get("status") or {}).get("usedUnits"):

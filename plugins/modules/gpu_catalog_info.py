@@ -79,6 +79,16 @@ options:
       node_selector: {description: The labels of the Nodes that serve the class., type: dict}
       tolerations: {description: Pod tolerations for those Nodes' taints., type: list, elements: dict}
       runtime_class_name: {description: The RuntimeClass for pods that set none., type: str}
+      price:
+        description:
+          - What one unit costs for an hour, as a map with C(currency) and C(per_hour).
+          - It may also have C(on_demand_per_hour) and C(spot_per_hour), which are C(per_hour) by default.
+        type: dict
+      spot: {description: Let spot pods run on its idle GPUs. Only in on-demand mode., type: bool}
+      earmark_after:
+        description: How long the first order in line waits before freed units are kept for it. Proposals have V(30m).
+        type: str
+      make_room: {description: Move idle claims to clear a node for a larger order., type: bool}
   budgets:
     description: Caps on what namespaces may hold together. A limit for a class that does not exist gives a warning.
     type: list
@@ -91,7 +101,20 @@ options:
         type: str
         choices: [present, absent]
         default: present
-      limits: {description: The most units by class name or as V(total) for all classes. Required., type: dict}
+      limits: {description: The most units by class name or as V(total) for all classes., type: dict}
+      gpu_hours:
+        description:
+          - The most GPU-hours in a month, as a whole number.
+          - Or a map with C(limit), and a C(period) of V(Month) or V(Total).
+        type: raw
+      max_duration: {description: The longest hold. An order without an end gets this one., type: str}
+      max_advance: {description: How far ahead a reservation may be booked. At most a year., type: str}
+      scope: {description: "V(Shared), the default, or V(PerNamespace).", type: str}
+      priority: {description: The namespaces' rank in the queue. Higher goes first., type: int}
+      suspended: {description: Allow no order and no new start., type: bool}
+      on_exhausted:
+        description: When it is suspended or out of hours, V(Block), the default, keeps holds and V(Expire) ends them.
+        type: str
       namespaces: {description: The namespaces by name., type: list, elements: str}
       namespace_selector:
         description:
@@ -184,17 +207,27 @@ ARGUMENTS: dict[str, Any] = {
             "node_selector": {"type": "dict"},
             "tolerations": {"type": "list", "elements": "dict"},
             "runtime_class_name": {"type": "str"},
+            "price": {"type": "dict"},
+            "spot": {"type": "bool"},
+            "earmark_after": {"type": "str"},
+            "make_room": {"type": "bool"},
         },
     },
     "budgets": {
         "type": "list",
         "elements": "dict",
         "default": [],
-        "required_if": [("state", "present", ["limits"])],
         "options": {
             "name": {"type": "str", "required": True},
             "state": STATE,
             "limits": {"type": "dict"},
+            "gpu_hours": {"type": "raw"},
+            "max_duration": {"type": "str"},
+            "max_advance": {"type": "str"},
+            "scope": {"type": "str"},
+            "priority": {"type": "int"},
+            "suspended": {"type": "bool"},
+            "on_exhausted": {"type": "str"},
             "namespaces": {"type": "list", "elements": "str"},
             "namespace_selector": {"type": "dict"},
         },

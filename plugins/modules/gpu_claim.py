@@ -7,8 +7,10 @@ module: gpu_claim
 short_description: Order GPUs, or give them back
 version_added: 0.1.0
 description:
-  - Creates or deletes a GPUClaim, which holds GPUs on one node, running or not, until it is deleted.
+  - Creates or deletes a GPUClaim, which holds GPUs on one node, running or not, until it ends or is deleted.
   - A claim's class, count and node selector cannot change. The task fails rather than give up a hold to change them.
+  - An expired claim stays until it is deleted, so running the task again orders nothing. The task then warns. It fails
+    if it is to wait, or gives other times.
   - A namespace administrator's rights are enough.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
@@ -43,6 +45,19 @@ options:
   node_selector:
     description: Node labels that narrow the class's nodes. Quote values that look like numbers, such as V('12.10').
     type: dict
+  end_at:
+    description:
+      - When it ends, such as V(2030-01-31T18:00:00+01:00). A date alone means that day's first instant in UTC.
+      - Of O(end_at), O(duration) and O(idle_timeout), the earliest wins. At the end its pods and VMs are deleted.
+      - All three can change, and one that an earlier run set and this one leaves out is removed. A budget or another
+        tenant's booking can refuse a later end.
+    type: str
+  duration:
+    description: How long it lasts from when it is first held, such as V(90m), V(1.5h) or V(2w).
+    type: str
+  idle_timeout:
+    description: End it once nothing has run on it for this long.
+    type: str
   labels:
     description:
       - The claim's labels. They can change, and one that an earlier run set and this one leaves out is removed.
@@ -57,7 +72,7 @@ options:
     default: false
   wait:
     description:
-      - Wait until the GPUs are held or, for O(state=absent), until the claim is gone.
+      - Wait until the GPUs are held with the end that was asked for or, for O(state=absent), until the claim is gone.
       - A failed wait gives the claim's own reason, and leaves the order in place.
     type: bool
     default: false
@@ -88,6 +103,14 @@ EXAMPLES = r"""
     wait: true
     wait_timeout: 3600
 
+- name: Hold one for two weeks, unless it stands idle for a day
+  gpuhold.k8s.gpu_claim:
+    name: notebook
+    namespace: acme
+    class_name: l40s
+    duration: 2w
+    idle_timeout: 1d
+
 - name: Give them back
   gpuhold.k8s.gpu_claim:
     name: train
@@ -97,7 +120,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 phase:
-  description: V(Pending), V(Bound), V(Attached) or V(Lost). Null when there is no claim, or the task deleted it.
+  description: V(Pending), V(Bound), V(Attached), V(Lost) or V(Expired). Null when there is no claim any more.
   returned: always
   type: str
   sample: Bound
@@ -116,6 +139,11 @@ held_since:
   returned: always
   type: str
   sample: "2026-01-31T09:00:00Z"
+expires_at:
+  description: When it ends as things stand, or null. Without O(wait), it may not show this task's change yet.
+  returned: always
+  type: str
+  sample: "2030-01-31T17:00:00Z"
 reason:
   description: The reason of the claim's C(Waiting) condition, or why the order was refused. Otherwise null.
   returned: always

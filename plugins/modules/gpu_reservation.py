@@ -10,6 +10,8 @@ description:
   - Creates, changes or deletes a GPUReservation, which holds GPUs on any number of nodes for the unmodified pods and
     VMs of one namespace.
   - Its class, count and node selector cannot change. The task fails rather than give up a hold to change them.
+  - An expired reservation stays until it is deleted, so running the task again orders nothing. The task then warns.
+    It fails if it is to wait, or gives other times.
   - A namespace administrator's rights are enough.
 author: The gpuhold maintainers (!UNKNOWN)
 extends_documentation_fragment: gpuhold.k8s.cluster
@@ -54,6 +56,24 @@ options:
       - The pods that draw on it without naming it. By default, every pod of the namespace.
       - Either their labels, or a label selector with C(matchLabels) and C(matchExpressions).
     type: dict
+  start_at:
+    description:
+      - Book the GPUs now and hold them from this time, written as O(end_at) is. It cannot change.
+      - It needs O(end_at) or O(duration), and a budget with C(maxAdvance).
+    type: str
+  end_at:
+    description:
+      - When it ends, such as V(2030-01-31T18:00:00+01:00). A date alone means that day's first instant in UTC.
+      - Of O(end_at), O(duration) and O(idle_timeout), the earliest wins. At the end its pods and VMs are deleted.
+      - All three can change, and one that an earlier run set and this one leaves out is removed. A budget or another
+        tenant's booking can refuse a later end.
+    type: str
+  duration:
+    description: How long it lasts from its start, such as V(90m), V(1.5h) or V(2w).
+    type: str
+  idle_timeout:
+    description: End it once nothing has run on it for this long.
+    type: str
   labels:
     description:
       - The reservation's labels. They can change, and one that an earlier run set and this one leaves out is removed.
@@ -69,6 +89,7 @@ options:
   wait:
     description:
       - Wait until all its blocks are held or, for O(state=absent), until the reservation is gone.
+      - Before O(start_at), it waits only until they are booked. RV(phase) is then V(Scheduled), and RV(ready) false.
       - A failed wait gives the reservation's own reason, and leaves the order in place.
     type: bool
     default: false
@@ -98,6 +119,16 @@ EXAMPLES = r"""
     pod_selector: {app: inference}
     queue: true
 
+- name: Book eight H100 for two weeks from a Monday morning
+  gpuhold.k8s.gpu_reservation:
+    name: finetune
+    namespace: acme
+    class_name: h100-sxm5-80gb
+    count: 8
+    start_at: 2030-01-07T09:00:00+01:00
+    duration: 2w
+    wait: true
+
 - name: Give a reservation back
   gpuhold.k8s.gpu_reservation:
     name: pretrain
@@ -107,7 +138,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 phase:
-  description: V(Pending) or V(Active). Null when there is no reservation, or the task deleted it.
+  description: V(Pending), V(Scheduled), V(Active) or V(Expired). Null when there is no reservation any more.
   returned: always
   type: str
   sample: Active
@@ -127,6 +158,16 @@ used_units:
   description: The units that its pods have. This may lag by seconds.
   returned: always
   type: int
+start_at:
+  description: The start that was booked, or null.
+  returned: always
+  type: str
+  sample: "2030-01-17T00:00:00Z"
+expires_at:
+  description: When it ends as things stand, or null. Without O(wait), it may not show this task's change yet.
+  returned: always
+  type: str
+  sample: "2030-01-31T17:00:00Z"
 reason:
   description: The reason of its C(Waiting) condition, or why the order was refused. Otherwise null.
   returned: always
@@ -139,7 +180,7 @@ from typing import Any
 from ..module_utils.order_module import run_order_module
 from ..module_utils.reservations import Reservations, reservation_spec
 
-ARGUMENTS: dict[str, Any] = {"replicas": {"type": "int"}, "pod_selector": {"type": "dict"}}
+ARGUMENTS: dict[str, Any] = {"replicas": {"type": "int"}, "pod_selector": {"type": "dict"}, "start_at": {"type": "str"}}
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ version_added: 0.1.0
 description:
   - Removes the webhooks and policies, then the workloads, then their rights. It finds them by the label
     C(app.kubernetes.io/part-of=gpuhold), in any namespace.
-  - Keeps the CRDs, classes, claims, reservations, budgets, GPUNodes and usage records, so that an install carries on
-    from them. Until then claims and reservations keep their finalizers, so deleting one, or its namespace, does not
-    complete.
+  - Keeps the CRDs, classes, claims, reservations, budgets, GPUNodes, GPUAccounts and usage records, so that an install
+    carries on from them. Until then claims and reservations keep their finalizers, so deleting one, or its namespace,
+    does not complete.
   - Removes the shares as M(gpuhold.k8s.gpu_share_removal) does, and the finalizer of on-demand pods.
   - Never stops a pod or VM that has a node.
 author: The gpuhold maintainers (!UNKNOWN)

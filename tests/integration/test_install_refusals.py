@@ -62,6 +62,8 @@ def test_all_the_bad_variables_are_named_at_once(refusal):
         "binder_resource_names": ("gpu, gpuhold.free.a.b/c", "like nvidia.com/gpu, not ['gpu', 'gpuhold.free.a.b/c']"),
         "binder_lost_capacity_grace": (300, "binder_lost_capacity_grace must be a duration"),
         "binder_usage_retention": ("12m", "could mean months"),
+        "binder_usage_period": ("weekly", "must be month, day or none"),
+        "binder_usage_labels": ("team, plan=gold", "not ['plan=gold']"),
         "binder_webhook_port": (443, "three different ports"),
         "binder_catalog_readers": ([{"name": "ada"}], "Each of binder_catalog_readers must be"),
         "binder_raw_resource_names": ("on-demand", "on-demand needs shares"),

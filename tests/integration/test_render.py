@@ -89,6 +89,7 @@ def test_shares_and_node_protection_can_be_turned_off_and_by_default_need_no_new
         return found["Deployment", "gpu-binder"]["spec"]["template"]["spec"]["containers"][0]["args"]
 
     off = {"binder_publish_shares": "no", "binder_protect_nodes": False, "gpu_render_dir": offline.folder / "off"}
+    off |= {"binder_usage_period": " Month", "binder_usage_labels": "team, example.com/Plan"}
     offline.playbook("gpuhold.k8s.render", variables=VARIABLES | {"binder_monitoring": "always"} | off)
     without = read(offline.folder / "off")
     assert rendered.keys() - without.keys() == {
@@ -96,7 +97,12 @@ def test_shares_and_node_protection_can_be_turned_off_and_by_default_need_no_new
     }
     options = parse_options(flags(without))
     assert (options.publish_shares, options.protect_nodes) == (False, False)
-    assert [flag for flag in flags(rendered) if flag.startswith(("--publish", "--protect"))] == []
+    assert (options.usage_period, options.usage_labels) == ("month", ("team", "example.com/Plan"))
+    assert [
+        flag
+        for flag in flags(rendered)
+        if flag.startswith(("--publish", "--protect", "--usage-period", "--usage-labels"))
+    ] == []
 
 
 def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane, ansible, api):

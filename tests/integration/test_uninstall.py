@@ -35,6 +35,7 @@ def holds(installed, control_plane, ansible, api, webhook_port):
             api.wait_for_phase("GPUClaim", name, "Bound")
         api.delete("GPUClaim", "ended")
         api.wait_gone("GPUClaim", "ended")
+        api.wait_for("GPUAccount", "gpuhold", lambda found: found["status"])
     everything = {"binder_mode": "deployment", "binder_image": "example.com/gpuhold:1", "agent_mode": "daemonset"}
     ansible.playbook("gpuhold.k8s.site", variables=everything | {"binder_wait": False, "agent_wait": False})
     return api.list("GPUClaim")
@@ -68,6 +69,8 @@ def test_uninstall_removes_the_guards_first_and_keeps_every_hold(holds, control_
         assert earlier not in order[order.index(later) :]
 
     kept = {"CustomResourceDefinition", "APIService", "Namespace", "Node", "GPUClass", "GPUClaim", "GPUUsageRecord"}
+    kept.add("GPUAccount")
+    assert api.list("GPUAccount")
 
     def leftovers():
         return [
@@ -89,6 +92,8 @@ def test_a_purge_leaves_nothing_and_spares_what_is_not_ours(holds, control_plane
     )
     assert "Timed out waiting for CustomResourceDefinition gpuclaims" in run.output
     assert [claim["metadata"]["finalizers"] for claim in api.list("GPUClaim")] == [["example.com/theirs"]]
+    assert api.list("GPUUsageRecord")
+    assert api.list("GPUAccount")
 
     api.patch("GPUClaim", "kept", {"metadata": {"finalizers": None}})
     assert "Destroyed for good" in ansible.playbook("gpuhold.k8s.uninstall", variables={"gpu_purge": True}).output

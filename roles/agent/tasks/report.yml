@@ -4,8 +4,8 @@
     sysfs: "{{ agent_sysfs }}"
     procfs: "{{ agent_procfs }}"
     pod_resources_socket: "{{ agent_pod_resources_socket or omit }}"
-    vendor_tools: "{{ gpu_vendor_tools | default(omit) }}"
-    vendor_tools_timeout: "{{ gpu_vendor_tools_timeout | default(omit) }}"
+    # The agent runs none either, and a GPUNode must read the same whichever of the two wrote it.
+    vendor_tools: false
   # Only root may open kubelet's socket.
   become: "{{ agent_become }}"
 

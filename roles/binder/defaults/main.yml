@@ -25,6 +25,8 @@ binder_protect_nodes: true
 binder_resource_names: []
 binder_lost_capacity_grace: 5m
 binder_usage_retention: 9600h
+binder_usage_period: none
+binder_usage_labels: []
 binder_monitoring: auto
 binder_monitoring_labels: {}
 binder_dashboard_labels: {grafana_dashboard: "1"}

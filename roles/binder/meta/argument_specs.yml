@@ -129,6 +129,15 @@ argument_specs:
         description: How long usage records are kept, such as V(180d). V(0) keeps them for ever.
         type: str
         default: 9600h
+      binder_usage_period:
+        description: With V(month) or V(day), an open hold also leaves a usage record at each such boundary, in UTC.
+        type: str
+        default: none
+      binder_usage_labels:
+        description: The keys of the namespace labels that usage records carry.
+        type: list
+        elements: str
+        default: []
       binder_monitoring:
         description: Whether to make a ServiceMonitor, alerts and a dashboard. V(auto) makes each where its kind is served.
         type: str

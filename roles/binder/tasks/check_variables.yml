@@ -10,6 +10,8 @@
     binder_duration_pattern: '(0|(\d+(\.\d+)?(ms|[smhdw]))+)\Z'
     binder_bad_namespaces: "{{ binder_exempt_namespace_names | reject('match', binder_name_pattern) }}"
     binder_bad_resources: "{{ binder_extra_resource_names | reject('match', '(?!gpuhold[.])[a-z0-9.-]+/[A-Za-z0-9_.-]+$') }}"
+    binder_label_pattern: '([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?\Z'
+    binder_bad_labels: "{{ binder_usage_label_keys | reject('match', binder_label_pattern) }}"
     binder_ports: "{{ [binder_webhook_port, binder_metrics_port, binder_probe_port] | map('int') }}"
     binder_checks:
       - wrong: "{{ binder_namespace | string is not match(binder_name_pattern) }}"
@@ -43,6 +45,12 @@
 
       - wrong: "{{ binder_usage_retention | string | replace(' ', '') is match('[0-9.]+m$') }}"
         say: binder_usage_retention could mean months, but would delete usage records in minutes. Write it like 180d, or 0 for ever.
+
+      - wrong: "{{ binder_usage_period_name not in ['none', 'day', 'month'] }}"
+        say: binder_usage_period must be month, day or none, not '{{ binder_usage_period }}'.
+
+      - wrong: "{{ binder_bad_labels | length > 0 }}"
+        say: binder_usage_labels must list the keys of labels, such as example.com/cost-center, not {{ binder_bad_labels }}.
 
       - wrong: "{{ binder_bad_resources | length > 0 }}"
         say: binder_resource_names must list names like nvidia.com/gpu, not {{ binder_bad_resources }}.

@@ -10,6 +10,8 @@ binder_exempt_namespace_names: >-
   {{ [binder_exempt_namespaces] | flatten | join(',') | lower | replace(',', ' ') | split }}
 binder_pull_secret_names: "{{ [binder_image_pull_secrets] | flatten | join(',') | replace(',', ' ') | split }}"
 binder_extra_resource_names: "{{ [binder_resource_names] | flatten | join(',') | replace(',', ' ') | split }}"
+binder_usage_label_keys: "{{ [binder_usage_labels] | flatten | join(',') | replace(',', ' ') | split }}"
+binder_usage_period_name: "{{ binder_usage_period | default('none', true) | trim | lower }}"
 binder_catalog_subjects: >-
   {{ binder_catalog_readers | split(',') | map('trim') | select if binder_catalog_readers is string
      else binder_catalog_readers or [] }}

@@ -53,6 +53,12 @@ def test_alike_hosts_give_one_class_and_no_labels(device, name, mode, taint):
     assert (proposal.nodes, proposal.warnings) == ([], [])
 
 
+def test_only_a_new_class_gets_an_earmark_time():
+    assert specs(proposal_for(host("a", card("T4"))))["t4"]["earmarkAfter"] == "30m"
+    again = proposal_for(host("a", card("T4")), classes=[gpu_class("t4", GPU)])
+    assert (again.classes, "earmarkAfter" in str(again.hardware)) == ([], False)
+
+
 def test_models_and_slices_under_one_name_each_get_a_class_and_a_label():
     proposal = proposal_for(host("a", card("A10")), host("b", card("T4")), host("c", card("T4", allocatable=4)))
     assert {name: spec["nodeSelector"] for name, spec in specs(proposal).items()} == {
