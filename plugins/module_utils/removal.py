@@ -50,6 +50,7 @@ WORKLOADS = (
     Kind("apps/v1", "Deployment"),
     Kind("apps/v1", "DaemonSet"),
     Kind("v1", "Service"),
+    Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
 )
 # Before the objects below, which a binder outside the cluster would create again.
 RIGHTS = (

@@ -31,6 +31,7 @@ NAMESPACED = {
     "GPUClaim",
     "GPUReservation",
     "Pod",
+    "PodDisruptionBudget",
     "PersistentVolumeClaim",
     "VirtualMachine",
     "VirtualMachineInstance",

@@ -10,16 +10,17 @@ from msgspec.json import encode
 
 from gpuhold.admission.consumers import denying, find_claimed
 from gpuhold.admission.copies import drop_earlier_decisions
-from gpuhold.admission.pod_spec import add_share, gate, set_runtime_class, tolerate
+from gpuhold.admission.pod_spec import add_class_share, add_share, gate, set_runtime_class, tolerate
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import names
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.pods import PodSpec, constraints_of
 from gpuhold.api.references import Reference
 from gpuhold.api.resources import extended_units
-from gpuhold.api.shares import free_share, held_share
+from gpuhold.api.shares import held_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.fit.spot import check_spot
 from gpuhold.rules.fit.unmodified_pods import Draws, Wish, choose_class, choose_reservations
 
 
@@ -32,6 +33,7 @@ def admit_gpu_pod(view: View, config: Config, request: Request, *, is_exempt: bo
     spec = section(pod, "spec")
     typed = convert(spec, PodSpec)
     wish = _wish(view, config, request, typed, typed.requests())
+    wish = wish._replace(spot=wish.spot and not is_exempt)
     may_be_raw = is_exempt or view.cluster_settings.raw_requests == names.ALLOWED
     if typed.node_name and may_be_raw and not wish.label(names.RESERVATION_LABEL):
         return Admitted(pod)
@@ -60,7 +62,8 @@ def admit_gpu_vmi(view: View, config: Config, request: Request) -> Admitted:
     devices = domain.get("devices") or {}
     units = Counter(each.get("deviceName", "") for key in ("gpus", "hostDevices") for each in devices.get(key) or ())
     limits = extended_units((domain.get("resources") or {}).get("limits") or {})
-    placement = convert({key: spec[key] for key in ("nodeSelector", "affinity") if spec.get(key)}, PodSpec)
+    inherited = ("nodeSelector", "affinity", "priorityClassName")
+    placement = convert({key: spec[key] for key in inherited if spec.get(key)}, PodSpec)
     wish = _wish(view, config, request, placement, dict(units) | limits)
     with denying():
         draws = choose_reservations(view, wish)
@@ -79,7 +82,8 @@ def admit_gpu_vmi(view: View, config: Config, request: Request) -> Admitted:
 def _wish(view: View, config: Config, request: Request, spec: PodSpec, requests: dict[str, int]) -> Wish:
     metadata, gpu_names = request.metadata, view.gpu_resource_names(config.resource_names)
     units = {name: count for name, count in sorted(requests.items()) if count and name in gpu_names}
-    return Wish(request.namespace, metadata.labels, constraints_of(metadata, spec), units)
+    spot = spec.has_spot_priority and view.cluster_settings.is_on_demand
+    return Wish(request.namespace, metadata.labels, constraints_of(metadata, spec), units, spot)
 
 
 def _on_demand(view: View, wish: Wish, draws: Draws) -> dict[str, GPUClass]:
@@ -89,6 +93,8 @@ def _on_demand(view: View, wish: Wish, draws: Draws) -> dict[str, GPUClass]:
     classes = {name: choose_class(view, wish, name) for name in wish.units if name not in draws.by_resource}
     templates = [Reference(class_name=each.name, units=wish.units[name]) for name, each in classes.items()]
     find_claimed(view, wish.namespace, templates)
+    if wish.spot and classes:
+        check_spot(view, wish.namespace, {**wish.labels, names.REFERENCE_LABEL: "true"}, classes.values())
     return classes
 
 
@@ -102,5 +108,5 @@ def _add_templates(pod: Json, wish: Wish, classes: dict[str, GPUClass]) -> None:
     annotations.pop(names.LAUNCHER_ANNOTATION, None)
     annotations |= {names.CLAIMS_ANNOTATION: encode(templates).decode(), names.ADDED_CLAIMS_ANNOTATION: "true"}
     for resource, gpu_class in classes.items():
-        add_share(pod["spec"], resource, free_share(gpu_class.name, resource))
+        add_class_share(pod["spec"], gpu_class.name, resource, spot=wish.spot)
     gate(pod["spec"])

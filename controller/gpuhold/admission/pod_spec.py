@@ -8,6 +8,7 @@ from gpuhold.admission.review import DeniedError, Json, section
 from gpuhold.api import names
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.pods import Container
+from gpuhold.api.shares import class_share
 
 REQUIRED_AFFINITY = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
@@ -22,6 +23,13 @@ def add_share(spec: Json, resource: str, share: str) -> None:
         if units := convert(container, Container).requests[resource]:
             for side in ("limits", "requests"):
                 section(container, "resources", side)[share] = str(units)
+
+
+def add_class_share(spec: Json, class_name: str, resource: str, *, spot: bool) -> None:
+    """Somebody may be waiting for a spot pod's GPUs while it shuts down, so its grace is short."""
+    add_share(spec, resource, class_share(class_name, resource, spot=spot))
+    if spot and (spec.get("terminationGracePeriodSeconds") or 0) > names.SPOT_GRACE_SECONDS:
+        spec["terminationGracePeriodSeconds"] = names.SPOT_GRACE_SECONDS
 
 
 def set_runtime_class(spec: Json, classes: Iterable[GPUClass], source: str) -> None:

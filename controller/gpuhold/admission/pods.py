@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import convert
 
-from gpuhold.admission.consumers import Claimed, find_claimed, read_references, titles
+from gpuhold.admission.consumers import Claimed, denying, find_claimed, read_references, titles
 from gpuhold.admission.containers import give_gpus
 from gpuhold.admission.copies import drop_earlier_decisions
 from gpuhold.admission.launchers import VIRT_CONTROLLER, admit_kubevirt_pod, is_virt_controller, launcher_mark
-from gpuhold.admission.pod_spec import add_share, gate, set_runtime_class, tolerate
+from gpuhold.admission.pod_spec import add_class_share, gate, set_runtime_class, tolerate
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import names
 from gpuhold.api.pods import PodSpec
-from gpuhold.api.shares import free_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.fit.spot import check_spot, pinned_spot_error
 
 
 def admit_pod(view: View, config: Config, request: Request) -> Admitted:
@@ -52,7 +52,8 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request) -> Admitte
         held[item.resource] += item.units
     give_gpus(metadata, spec, held, titles(items))
     gpu_names = view.gpu_resource_names(config.resource_names).union(held)
-    requests = convert(spec, PodSpec).requests()
+    typed = convert(spec, PodSpec)
+    requests = typed.requests()
     for resource, units in requests.items():
         if resource in gpu_names and units > held[resource]:
             raise DeniedError(
@@ -63,10 +64,16 @@ def _admit_ordinary_pod(view: View, config: Config, request: Request) -> Admitte
     set_runtime_class(spec, (item.gpu_class for item in items), titles(items))
     tolerate(spec, (item.gpu_class for item in items))
     gate(spec)
-    if not _can_run_on_demand(view, items, requests):
+    on_demand = _can_run_on_demand(view, items, requests)
+    if spot := typed.has_spot_priority and view.cluster_settings.is_on_demand:
+        with denying():
+            if not on_demand:
+                raise pinned_spot_error()
+            check_spot(view, request.namespace, metadata.labels, (item.gpu_class for item in items))
+    if not on_demand:
         return Admitted(pod, _spread_warnings(spec))
     for item in items:
-        add_share(spec, item.resource, free_share(item.gpu_class.name, item.resource))
+        add_class_share(spec, item.gpu_class.name, item.resource, spot=spot)
     return Admitted(pod)
 
 

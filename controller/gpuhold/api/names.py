@@ -57,12 +57,14 @@ SETTINGS_NAME = "cluster"
 ACCOUNT_NAME = "gpuhold"
 SETTINGS_COPY_NAME = "cozystack-gpu-settings"
 MONITOR_NAME = "gpu-claims"
+SPOT_PRIORITY_CLASS = "gpuhold-spot"
 
 # What becomes of a GPU request that names no claim and draws on no reservation.
 ALLOWED, FORBIDDEN, ON_DEMAND = "allowed", "forbidden", "on-demand"
 
 TOTAL = "total"
 MAX_UNITS = 1024
+SPOT_GRACE_SECONDS = 30
 MAX_NAME_LENGTH = 253
 
 WAITING = "Waiting"

@@ -76,6 +76,11 @@ class Pod(Consumer, kw_only=True, frozen=True):
     scheduled_at: datetime | None = None
     # What it gets to shut down, or has got if it is being deleted.
     grace_seconds: int = 30
+    # Where the scheduler is preempting for it.
+    nominated_node: str = ""
+    has_spot_priority: bool = False
+    # Only for a pod with that priority, which no PodDisruptionBudget may select.
+    labels: dict[str, str] = {}
 
     @property
     def consumer_uid(self) -> str:
@@ -91,8 +96,12 @@ class Pod(Consumer, kw_only=True, frozen=True):
 
     @property
     def free_shares(self) -> dict[str, int]:
-        """Only an on-demand pod has any."""
+        """Only an on-demand pod has any. Those of a spot pod are spot shares."""
         return {name: units for name, units in self.shares.items() if parse_share(name).class_name}
+
+    @property
+    def is_spot(self) -> bool:
+        return any(parse_share(name).spot for name in self.shares)
 
     @property
     def awaits_billing(self) -> bool:
@@ -160,6 +169,11 @@ class PodSpec(Wire, frozen=True):
     volumes: tuple[_PodVolume, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
     termination_grace_period_seconds: int = 30
+    priority_class_name: str = ""
+
+    @property
+    def has_spot_priority(self) -> bool:
+        return self.priority_class_name == names.SPOT_PRIORITY_CLASS
 
     def sidecar_names(self) -> set[str]:
         return {each.name for each in self.init_containers if each.restart_policy == "Always"}
@@ -225,6 +239,9 @@ def decode_pod(raw: bytes) -> Pod | None:
         finished_at=finished_at or (metadata.deletion_timestamp if is_gone else None),
         scheduled_at=status.scheduled_at() if shares else None,
         grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
+        nominated_node=status.nominated_node_name,
+        has_spot_priority=spec.has_spot_priority,
+        labels=metadata.labels if spec.has_spot_priority else {},
     )
 
 

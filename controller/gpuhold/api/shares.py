@@ -12,11 +12,12 @@ _LONGEST_DOMAIN = 253 - len("requests.")
 
 
 class Share(NamedTuple):
-    """A held share has the key of a reservation, and a free share the name of a class."""
+    """A held share has the key of a reservation, and a free or spot share the name of a class."""
 
     resource: str
     reservation: str = ""
     class_name: str = ""
+    spot: bool = False
 
 
 def held_share(reservation_key: str, resource: str) -> str:
@@ -25,6 +26,14 @@ def held_share(reservation_key: str, resource: str) -> str:
 
 def free_share(class_name: str, resource: str) -> str:
     return f"{PREFIX}free.{class_name}.{resource}"
+
+
+def spot_share(class_name: str, resource: str) -> str:
+    return f"{PREFIX}spot.{class_name}.{resource}"
+
+
+def class_share(class_name: str, resource: str, *, spot: bool) -> str:
+    return spot_share(class_name, resource) if spot else free_share(class_name, resource)
 
 
 def is_too_long(share: str) -> bool:
@@ -37,8 +46,8 @@ def parse_share(name: str) -> Share:
     match name.removeprefix(PREFIX).split("."):
         case ["held", namespace, reservation, *resource]:
             return Share(".".join(resource), reservation=object_key(namespace, reservation))
-        case ["free", class_name, *resource]:
-            return Share(".".join(resource), class_name=class_name)
+        case ["free" | "spot" as sort, class_name, *resource]:
+            return Share(".".join(resource), class_name=class_name, spot=sort == "spot")
     return Share("")
 
 

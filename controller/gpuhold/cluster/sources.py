@@ -3,7 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from gpuhold.api import catalog, claims, cozystack, kinds, kubevirt, names, nodes, pods, reservations, usage, volumes
+from gpuhold.api import (
+    catalog,
+    claims,
+    cozystack,
+    disruption,
+    kinds,
+    kubevirt,
+    names,
+    nodes,
+    pods,
+    reservations,
+    usage,
+    volumes,
+)
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import Object
 
@@ -36,6 +49,7 @@ def sources(binder_namespace: str) -> list[Source]:
         Source(kinds.ACCOUNT, usage.decode_account, _named(names.ACCOUNT_NAME)),
         Source(kinds.CLAIM, claims.decode_claim),
         Source(kinds.POD, pods.decode_pod),
+        Source(kinds.DISRUPTION_BUDGET, disruption.decode_disruption_budget),
         Source(kinds.VOLUME, volumes.decode_volume),
         Source(kinds.VOLUME_CLAIM, volumes.decode_volume_claim),
         Source(kinds.VMI, kubevirt.decode_vmi, {"labelSelector": names.REFERENCE_LABEL}, optional=True),

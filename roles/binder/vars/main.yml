@@ -30,6 +30,7 @@ binder_base_manifests:
   - "{{ binder_crds }}"
   - "{{ lookup('ansible.builtin.template', 'namespace.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'settings.yaml.j2') }}"
+  - "{{ lookup('ansible.builtin.template', 'priority-class.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'fence.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'rbac.yaml.j2') }}"
   - "{{ lookup('ansible.builtin.template', 'webhook-rbac.yaml.j2') }}"

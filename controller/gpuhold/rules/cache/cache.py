@@ -107,6 +107,7 @@ class Cache:
         changes.report(
             kinds.POD_WITH_SHARE, *(pod.key for pod in view.pods.values() if pod.shares and not pod.finished)
         )
+        changes.report(kinds.SPOT_POD, *(pod.key for pod in view.pods.values() if pod.is_spot))
         for kind in (kinds.CLASS, kinds.BUDGET, kinds.GPU_NODE):
             changes.report(kind, *self.table(kind))
         changes.report_accounts(view.namespaces)
@@ -217,6 +218,7 @@ class Cache:
 
     def review_again(self, node: str) -> None:
         self.changes.review_node(node)
+        self.changes.shares[node] = None
 
     def review(self, changes: Changes, now: datetime) -> Iterator[tuple[str, datetime | None]]:
         """Work out what only the leader needs, and add what follows from it to these changes.
@@ -244,11 +246,12 @@ class Cache:
                 self.errors.add(Activity.REVIEW, node, error)
             yield node, next_review
         for node in changes.shares:
+            next_review = None
             try:
-                self._shares.review(node, changes, now)
+                next_review = self._shares.review(node, changes, now)
             except Exception as error:
                 self.errors.add(Activity.REVIEW, node, error)
-            yield node, None
+            yield node, next_review
 
     def _review_node(self, health: NodeHealth, node: str, changes: Changes, now: datetime) -> datetime | None:
         if (maintenance := self.view.maintenances.get(node)) and maintenance.is_over(now):

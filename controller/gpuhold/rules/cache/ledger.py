@@ -69,6 +69,9 @@ class Account:
 
     held: int = 0
     raw: int = 0
+    # What all pods there request, and the part of it that spot pods do. They give way, so they take no room.
+    requested: int = 0
+    spot: int = 0
     held_by_class: dict[str, int] = field(default_factory=dict)
     # The part of that which on-demand claims hold.
     on_demand_by_class: dict[str, int] = field(default_factory=dict)
@@ -81,6 +84,10 @@ class ReadOnlyAccount(Protocol):
     def held(self) -> int: ...
     @property
     def raw(self) -> int: ...
+    @property
+    def requested(self) -> int: ...
+    @property
+    def spot(self) -> int: ...
     @property
     def held_by_class(self) -> Mapping[str, int]: ...
     @property
@@ -149,6 +156,9 @@ class Ledger:
 
     def count_claim(self, claim: Claim, booking: ClaimStatus | None, sign: int) -> None:
         """A claim with a write in flight takes both what it has and what it is getting."""
+        if claim.spot:
+            self.touched_scopes.update(self.scopes(claim.namespace))  # It counts against their hours.
+            return
         amount = sign * claim.count
         if claim.status.in_budgets or (booking and booking.in_budgets) or claim.key in self.admitted:
             for use in uses_of(claim):
@@ -172,7 +182,11 @@ class Ledger:
         if pod.node and not pod.finished:
             for user, resource, units in pod.requests_by_user():
                 account = self._open(pod.node, resource)
-                self._shift_balance(account, pod.namespace, resource, user, sign * units)
+                account.requested += sign * units
+                if pod.is_spot:
+                    account.spot += sign * units
+                else:
+                    self._shift_balance(account, pod.namespace, resource, user, sign * units)
                 self._close_if_empty(pod.node, resource)
 
     def _shift_balance(self, account: Account, namespace: str, resource: str, consumer: str, amount: int) -> None:
@@ -192,7 +206,7 @@ class Ledger:
 
     def _close_if_empty(self, node: str, resource: str) -> None:
         accounts = self.accounts[node]
-        if not accounts[resource].held and not accounts[resource].balances:
+        if not (accounts[resource].held or accounts[resource].balances or accounts[resource].requested):
             del accounts[resource]
             add(self._nodes_using, resource, -1)
             if not self.is_in_use(resource):

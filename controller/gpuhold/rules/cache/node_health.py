@@ -82,6 +82,7 @@ class NodeHealth:
             if history.down_since and claims:
                 deadlines.append(history.down_since + self._grace)
 
+        problems |= self._find_spot_problems(name, history, deadlines, now)
         before, history.problems = history.problems, problems
         self._publish(before, problems)
         changed = [key for key in before | problems if before.get(key) != problems.get(key)]
@@ -90,6 +91,19 @@ class NodeHealth:
         if not (problems or history.supplies or history.failed_cards):
             del self._histories[name]
         return Review(changed, min((each for each in deadlines if each > now), default=None))
+
+    def _find_spot_problems(self, name: str, history: _History, deadlines: list[datetime], now: datetime) -> Problems:
+        """A spot pod's claim has no units to lose, but its bill must end when its node is down."""
+        is_gone = name not in self._view.nodes
+        running = (
+            [claim.key for claim in self._view.spot_claims_on(name) if claim.holds]
+            if is_gone or history.down_since
+            else []
+        )
+        if running and history.down_since and history.down_since + self._grace > now:
+            deadlines.append(history.down_since + self._grace)
+            return {}
+        return dict.fromkeys(running, HoldProblem.NODE_DOWN)
 
     def _review_cards(self, node: str, history: _History, claims: list[Claim], now: datetime) -> list[str]:
         """Returns the claims that have come to be on a failed card, or no longer are."""

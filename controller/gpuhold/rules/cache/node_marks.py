@@ -2,7 +2,7 @@
 
 from gpuhold.api import names
 from gpuhold.api.nodes import Node
-from gpuhold.api.shares import free_share, held_share, parse_share
+from gpuhold.api.shares import free_share, held_share, parse_share, spot_share
 from gpuhold.rules.cache.future_room import timeline
 from gpuhold.rules.cache.ledger import add
 from gpuhold.rules.cache.view import View
@@ -15,6 +15,10 @@ def wanted_shares(view: View, config: Config, node: str) -> dict[str, int]:
     if config.is_on_demand:
         for class_name, resource in view.serving.by_node.get(node, {}).items():
             shares[free_share(class_name, resource)] = _free_units(view, node, class_name, resource)
+            # While a pod waits for spot pods to leave, no other may take their place.
+            if view.classes[class_name].spec.spot and not view.reclaims.on(node):
+                served = view.supply.served(node, resource)
+                shares[spot_share(class_name, resource)] = served - view.renamed_units(node, resource)
     return {name: units for name, units in shares.items() if units >= max(view.carriers.requested(node, name), 1)}
 
 

@@ -36,7 +36,7 @@ class Renames:
         for name in sorted({*report.cards, *report.stored_cards}):
             current, known = report.cards.get(name), self._known(name)
             account = self._store.ledger.account(self._node, name)
-            needed = max(account.held + account.raw, self._store.supply.served(self._node, name))
+            needed = max(account.held + account.raw, account.requested, self._store.supply.served(self._node, name))
             addresses = set(known.pci_addresses)
             if needed <= self._units_of_own_cards(name):
                 addresses = (addresses - named_now).union(current.pci_addresses if current else ())
@@ -64,9 +64,11 @@ class Renames:
     def _taken(self, account: Account, resource: str) -> int:
         """A running pod keeps the old name after its claim has taken the new one. That is the same card once."""
         balances = self._store.ledger.account(self._node, resource).balances
-        return account.held + sum(
+        taken = account.held + sum(
             max(requested + min(balances.get(consumer, 0), 0), 0) for consumer, requested in account.balances.items()
         )
+        # The scheduler preempts a spot pod only for pods that ask for the same resource name.
+        return max(taken, account.requested) if account.spot else taken
 
     def _class_was_renamed(self, old: str, new: str) -> bool:
         store, node = self._store, self._store.supply.node(self._node)

@@ -7,6 +7,7 @@ from gpuhold.api.pods import Pod
 from gpuhold.api.shares import parse_share
 from gpuhold.rules.cache.changes import Changes
 from gpuhold.rules.cache.node_marks import annotation_changes, wanted_shares
+from gpuhold.rules.cache.spot_review import review_spot
 from gpuhold.rules.cache.store import Store
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
@@ -23,12 +24,16 @@ class ShareReview:
         self._overstated: dict[str, list[str]] = {}
         store.marks_due_since.clear()
         store.overstated.clear()
+        store.reclaims.clear()
         store.share_history.begin_term(now)
 
-    def review(self, node: str, changes: Changes, now: datetime) -> None:
+    def review(self, node: str, changes: Changes, now: datetime) -> datetime | None:
+        """Returns when to look again."""
         self._revisit_pods(node, changes)
+        next_review = review_spot(self._view, node, changes, now)
         if self._config.publish_shares:
             self._compare_marks(node, changes, now)
+        return next_review
 
     def _revisit_pods(self, node: str, changes: Changes) -> None:
         view = self._view

@@ -18,6 +18,7 @@ from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
 from gpuhold.rules.cache.maintenances import Maintenances
+from gpuhold.rules.cache.reclaims import Reclaims
 from gpuhold.rules.cache.rejections import RecentRejections
 from gpuhold.rules.cache.serving import Serving
 from gpuhold.rules.cache.set_aside import SetAside
@@ -68,6 +69,9 @@ class Store:
         self.claims_in_namespace: Index[str, str] = Index()
         self.reservations_in_namespace: Index[str, str] = Index()
         self.blocks_of_reservation: Index[str, str] = Index()
+        self.disruption_budgets_in_namespace: Index[str, str] = Index()
+        # The unfinished ones.
+        self.spot_pods_in_namespace: Index[str, str] = Index()
         self.budget_index = BudgetIndex()
         # By consumer UID: the claims attached to it or made for it, its pods, and itself.
         self.claims_of_consumer: Index[str, str] = Index()
@@ -112,6 +116,7 @@ class Store:
         # None until the records have been listed.
         self.usage_totals: UsageTotals | None = None
         self.set_aside = SetAside()
+        self.reclaims = Reclaims()
         # By node: since when its shares or annotations have not been what they should be.
         self.marks_due_since: dict[str, datetime] = {}
         # By free share: the nodes that offer more of it than they should.

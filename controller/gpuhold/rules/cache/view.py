@@ -9,6 +9,7 @@ from gpuhold.api import kinds, names
 from gpuhold.api.catalog import Budget, GPUClass, Namespace, Settings
 from gpuhold.api.claims import Claim, ClaimStatus, Period, Rejection, usage_record_name
 from gpuhold.api.cozystack import Monitor, Tenant, Workload
+from gpuhold.api.disruption import DisruptionBudget
 from gpuhold.api.kinds import Kind
 from gpuhold.api.kubevirt import VM, KubeVirt
 from gpuhold.api.lifetimes import Ends
@@ -68,6 +69,7 @@ class View:
         self.carriers = store.carriers
         self.calendar = store.calendar
         self.set_aside = store.set_aside
+        self.reclaims = store.reclaims
         self.share_history = store.share_history
         self.marks_due_since: Mapping[str, datetime] = MappingProxyType(store.marks_due_since)
         self.overstated: ReadOnlyIndex[str, str] = store.overstated
@@ -132,7 +134,17 @@ class View:
         return () if self.free_units(class_name).by_node else self._store.serving.untolerated_taints(class_name)
 
     def claims_on(self, node: str) -> list[Claim]:
-        return [self.claims[key] for key in self._store.claims_on_node[node]]
+        """Without those of spot pods, which hold nothing."""
+        return [claim for key in self._store.claims_on_node[node] if not (claim := self.claims[key]).spot]
+
+    def spot_claims_on(self, node: str) -> list[Claim]:
+        return [claim for key in self._store.claims_on_node[node] if (claim := self.claims[key]).spot]
+
+    def disruption_budget_of(self, namespace: str, labels: Mapping[str, str]) -> DisruptionBudget | None:
+        """One that selects a pod with these labels."""
+        budgets = self._store.objects[kinds.DISRUPTION_BUDGET]
+        found = (budgets[key] for key in self._store.disruption_budgets_in_namespace[namespace])
+        return next((each for each in found if each.selector.admits(labels)), None)
 
     def claims_in(self, namespace: str) -> list[Claim]:
         return [self.claims[key] for key in self._store.claims_in_namespace[namespace]]

@@ -92,7 +92,7 @@ def handovers_of(view: View, config: Config, writes: Iterable[Write], now: datet
             found.update(_of_claim(view, config, view.claims[write.ref.key], write.booking))
         elif write.kind is kinds.POD and write.verb is Verb.PATCH:
             pod = view.pods[write.ref.key]
-            if pod.gated and pod.free_shares:
+            if pod.gated and pod.free_shares and not pod.is_spot:
                 found[pod.key] = Ungate(pod, now)
     return list(found.values())
 

@@ -84,7 +84,7 @@ def no_budget_is_stopped(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Fai
 
 
 def budgets_have_room(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Failure | None:
-    overruns = list(_overruns(trial, claim, gpu_class))
+    overruns = [] if claim.spot else list(_overruns(trial, claim, gpu_class))
     if not overruns:
         return None
     # Keep the reason that the claim already gives while it is true, so that other people's orders rewrite nothing.

@@ -7,7 +7,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.references import Reference
-from gpuhold.api.shares import free_share
+from gpuhold.api.shares import class_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.fit.budgets import stop_refusal
@@ -88,10 +88,11 @@ def shares_match_templates(view: View, config: Config, consumer: Consumer, pod: 
         return None
     wanted: Counter[str] = Counter()
     for each in consumer.references:
-        wanted["" if each.claim else free_share(each.class_name, view.classes[each.class_name].resource)] += each.units
+        resource = "" if each.claim else view.classes[each.class_name].resource
+        wanted[class_share(each.class_name, resource, spot=pod.has_spot_priority)] += each.units
     if consumer.uid == pod.uid and wanted == Counter(pod.free_shares):
         return None
-    message = "the pod's gpuhold.free resources do not match its claimTemplates; create it again without them"
+    message = "the pod's gpuhold resources do not match its claimTemplates and priority; create it again without them"
     return Refusal(Reason.REQUEST_MISMATCH, message)
 
 

@@ -10,7 +10,7 @@ from gpuhold.rules.cache.view import View
 
 def is_trespassing(view: View, pod: Pod) -> bool:
     """Of the pods that are too many, those that came last."""
-    for name in pod.shares:
+    for name in () if pod.is_spot else pod.shares:
         share = parse_share(name)
         room = _room_in_blocks(view, pod, share) if share.reservation else _room_beside_holds(view, pod, share)
         if room is None:
@@ -48,7 +48,11 @@ def _room_in_blocks(view: View, pod: Pod, share: Share) -> int | None:
 
 def _are_alike(one: Share, other: Share) -> bool:
     """A reservation's blocks serve its pods under an old resource name too."""
-    return one.reservation == other.reservation and bool(one.reservation or one.resource == other.resource)
+    return (
+        not one.spot
+        and one.reservation == other.reservation
+        and bool(one.reservation or one.resource == other.resource)
+    )
 
 
 def _seniority(pod: Pod) -> tuple[bool, datetime, datetime, str]:

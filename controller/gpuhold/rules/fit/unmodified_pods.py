@@ -25,6 +25,7 @@ class Wish(NamedTuple):
     constraints: Constraints
     # By GPU resource name.
     units: Mapping[str, int]
+    spot: bool = False
 
     def label(self, key: str) -> str:
         return self.labels.get(key, "").lower()
@@ -37,7 +38,7 @@ class Draws(NamedTuple):
 
 def choose_reservations(view: View, wish: Wish) -> Draws:
     named, draws = wish.label(names.RESERVATION_LABEL), Draws({}, [])
-    if named == names.NO_RESERVATION:
+    if named == names.NO_RESERVATION or wish.spot:
         return draws
     if named:
         reservation = _named_reservation(view, wish, named)
@@ -73,6 +74,7 @@ def choose_class(view: View, wish: Wish, resource: str) -> GPUClass:
             raise UnusableError(message, provisional=True, reason=names.Reason.CLASS_NOT_FOUND)
     on_sale = sorted((each for each in offering.values() if not each.deleted), key=lambda each: each.name)
     allowed = [each for each in on_sale if _has_allowed_node(view, each, wish.constraints, {})]
+    allowed = [each for each in allowed if wish.spot and each.spec.spot] or allowed
     defaults = [each for each in allowed if each.spec.default]
     for candidates in (allowed, defaults):
         if len(candidates) == 1:

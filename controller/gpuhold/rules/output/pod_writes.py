@@ -9,7 +9,8 @@ from gpuhold.api.scheduling import NodeTerm, Requirement
 from gpuhold.rules.output.writes import Write, create, patch
 
 
-def create_template_claim(consumer: Consumer, key: str, reference: Reference, *, on_demand: bool) -> Write:
+def create_template_claim(consumer: Consumer, key: str, reference: Reference) -> Write:
+    pod = consumer if isinstance(consumer, Pod) and consumer.free_shares else None
     owner = {"apiVersion": consumer.kind.api_version, "kind": consumer.kind.name, "name": consumer.name}
     annotations = {
         names.WAIT_ANNOTATION: "true",
@@ -21,12 +22,14 @@ def create_template_claim(consumer: Consumer, key: str, reference: Reference, *,
     metadata = {
         "name": key.partition("/")[2],
         "namespace": consumer.namespace,
-        "labels": {names.TEMPLATE_LABEL: "true"} | ({names.ON_DEMAND_LABEL: "true"} if on_demand else {}),
+        "labels": {names.TEMPLATE_LABEL: "true"} | ({names.ON_DEMAND_LABEL: "true"} if pod else {}),
         "annotations": annotations,
         "finalizers": [names.CLAIM_FINALIZER],
         "ownerReferences": [owner | {"uid": consumer.uid, "controller": True}],
     }
-    spec = {"className": reference.class_name, "count": reference.units}
+    spec = {"className": reference.class_name, "count": reference.units} | (
+        {"spot": True} if pod and pod.is_spot else {}
+    )
     return create(kinds.CLAIM, metadata, {"spec": spec}, "created template claim")
 
 

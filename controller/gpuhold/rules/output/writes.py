@@ -99,12 +99,12 @@ def delete(target: Object, summary: str, event: Event | None = None) -> Write:
     return _write_to(target, Verb.DELETE, body, summary, event=event)
 
 
-def delete_soon(pod: Pod, summary: str, event: Event) -> Write | None:
-    """With at most two minutes of grace. None if it is going by then anyway."""
-    if pod.finished or (pod.deleted and pod.grace_seconds <= _LONGEST_GRACE):
+def delete_soon(pod: Pod, summary: str, event: Event, grace_seconds: int = _LONGEST_GRACE) -> Write | None:
+    """With at most this grace. None if it is going by then anyway."""
+    if pod.finished or (pod.deleted and pod.grace_seconds <= grace_seconds):
         return None
     write = delete(pod, summary, event)
-    return replace(write, body={**write.body, "gracePeriodSeconds": min(pod.grace_seconds, _LONGEST_GRACE)})
+    return replace(write, body={**write.body, "gracePeriodSeconds": min(pod.grace_seconds, grace_seconds)})
 
 
 def record_usage(name: str, usage: Usage) -> Write:

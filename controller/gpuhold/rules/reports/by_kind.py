@@ -16,6 +16,7 @@ from gpuhold.rules.reports.pods_with_shares import delete_pod_without_room
 from gpuhold.rules.reports.refused_vms import WAKE_INTERVAL, wake_refused_vm
 from gpuhold.rules.reports.reservation_use import USE_INTERVAL, report_reservation_use
 from gpuhold.rules.reports.settings import report_settings
+from gpuhold.rules.reports.spot_pods import delete_spot_pod
 from gpuhold.rules.reports.vanished_claims import record_vanished_claim
 from gpuhold.rules.reports.workloads import report_workload
 
@@ -33,6 +34,7 @@ _BUSY_INTERVAL = timedelta(milliseconds=500)
 REPORTS = {
     kinds.USAGE_RECORD: Report(record_vanished_claim),
     kinds.POD_WITH_SHARE: Report(delete_pod_without_room),
+    kinds.SPOT_POD: Report(delete_spot_pod),
     kinds.CLASS: Report(report_class, _BUSY_INTERVAL),
     kinds.SETTINGS: Report(report_settings),
     kinds.NODE_SHARES: Report(report_node_marks),

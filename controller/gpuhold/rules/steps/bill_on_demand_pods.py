@@ -31,7 +31,7 @@ def _bill(context: Context, pod: Pod) -> Plan:
         return done
     # Only an administrator can have forced a claim out. Its namespace may be going too, and then takes no new one.
     if not pod.deleted and (missing := [key for key in references if key not in view.claims]):
-        return write(*(create_template_claim(pod, key, references[key], on_demand=True) for key in missing))
+        return write(*(create_template_claim(pod, key, references[key]) for key in missing))
     if not pod.node:
         return NOTHING
     claims = (view.claims.get(key) for key in references)
@@ -40,7 +40,7 @@ def _bill(context: Context, pod: Pod) -> Plan:
     ]
     if not unbilled:
         return done
-    if not pod.finished and (is_trespassing(view, pod) or not _has_room(context, pod, unbilled)):
+    if not (pod.finished or pod.is_spot) and (is_trespassing(view, pod) or not _has_room(context, pod, unbilled)):
         return NOTHING  # It is billed when there is room, or when it has ended. Either brings another look.
     return write(*(_start(context, pod, claim) for claim in unbilled))
 

@@ -33,6 +33,7 @@ from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine
 from gpuhold.rules.steps.shared.reservations import ReservationContext, reservation_context
 from gpuhold.rules.steps.start_pods import start_pods
 from gpuhold.rules.steps.ungate_on_demand_pods import ungate_on_demand_pods
+from gpuhold.rules.steps.ungate_spot_pods import ungate_spot_pods
 from gpuhold.rules.steps.update_reservation import update_reservation
 from gpuhold.rules.steps.update_status import update_status
 
@@ -48,6 +49,7 @@ STEPS: tuple[Callable[[Context], Plan], ...] = (
     replace_stuck_pods,
     start_pods,
     ungate_on_demand_pods,
+    ungate_spot_pods,
     lose_running_holds,
     follow_renames,
     evacuate,

@@ -37,5 +37,5 @@ def _can_return(view: View, claim: Claim) -> bool:
     own_pod = max(
         view.ledger.account(claim.node, claim.resource).balances.get(claim.consumer_uid or claim.reservation, 0), 0
     )
-    fits = view.room(claim.node, claim.resource) + own_pod >= claim.count
+    fits = claim.spot or view.room(claim.node, claim.resource) + own_pod >= claim.count
     return node is not None and node.ready and fits and view.is_running(claim)

@@ -72,7 +72,7 @@ def _give_the_scheduler_time(context: Context, pod: Pod, claims: list[Claim], no
     # A node that is down or short of units for a moment has the whole grace period.
     if since is None or not node.ready:
         return NOTHING
-    if any(_is_short(view, claim) for claim in claims):
+    if view.reclaims.of(pod.key) or any(_is_short(view, claim) for claim in claims):
         return Plan(wake_at=context.now + _SCHEDULER_TIMEOUT)  # A shortage can also end because other claims leave.
     # After a restart, the claims' own condition shows that the time was already up.
     if since + _SCHEDULER_TIMEOUT > context.now and not any(claim.waits_for(Reason.NODE_REJECTED) for claim in claims):

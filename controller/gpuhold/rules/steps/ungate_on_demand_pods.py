@@ -31,7 +31,7 @@ _UNSCHEDULABLE = Refusal(
 def ungate_on_demand_pods(context: Context) -> Plan:
     if not context.consumers:
         return NOTHING
-    pods = (pod for pod in on_demand_pods(context) if not (pod.node or pod.finished or pod.deleted))
+    pods = (pod for pod in on_demand_pods(context) if not (pod.node or pod.finished or pod.deleted or pod.is_spot))
     return until_first_write(_plan(context, pod) for pod in pods)
 
 

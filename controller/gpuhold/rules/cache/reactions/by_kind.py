@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpuhold.api import kinds
-from gpuhold.rules.cache.reactions import budgets, catalog, claims, consumers, nodes, reservations, vms, volumes
+from gpuhold.rules.cache.reactions import budgets, catalog, claims, consumers, nodes, reservations, spot, vms, volumes
 from gpuhold.rules.cache.reactions.update import Update
 
 
@@ -27,6 +27,7 @@ REACTIONS = {
     kinds.NODE: Reaction(nodes.node_changed, read_only=True),
     kinds.GPU_NODE: Reaction(nodes.gpu_node_changed),
     kinds.POD: Reaction(consumers.pod_changed),
+    kinds.DISRUPTION_BUDGET: Reaction(spot.disruption_budget_changed, read_only=True),
     kinds.VMI: Reaction(vms.vmi_changed),
     kinds.VM: Reaction(vms.vm_changed, read_only=True),
     kinds.VOLUME: Reaction(volumes.volume_changed, read_only=True),

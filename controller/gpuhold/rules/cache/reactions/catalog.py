@@ -29,11 +29,17 @@ def class_changed(update: Update, old: GPUClass | None, new: GPUClass | None) ->
     changes.revisit_reservations(key for key, each in view.reservations.items() if each.class_name == name)
     if old and new and old.resource != new.resource:
         changes.report(kinds.POD_WITH_SHARE, *(pod.key for pod in view.pods.values() if pod.shares and not pod.node))
+    changes.report(kinds.SPOT_POD, *_spot_pods(update))
     for report in view.gpu_nodes.values():
         if report.expected:
             changes.review_node(report.name)
     update.resource_names_changed()
     report_all_refused_vms(update)
+
+
+def _spot_pods(update: Update) -> list[str]:
+    index = update.store.spot_pods_in_namespace
+    return [key for namespace in index for key in index[namespace]]
 
 
 def _meaning(gpu_class: GPUClass) -> object:

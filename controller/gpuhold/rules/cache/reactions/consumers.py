@@ -4,6 +4,7 @@ from gpuhold.api.kubevirt import VM
 from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.rules.cache.reactions.carriers import carrier_changed
+from gpuhold.rules.cache.reactions.spot import spot_pod_changed, waiting_pod_changed
 from gpuhold.rules.cache.reactions.update import Update, either
 from gpuhold.rules.cache.rejections import rejection
 
@@ -30,6 +31,10 @@ def pod_changed(update: Update, old: Pod | None, new: Pod | None) -> None:
         carrier_changed(update, old, new)
     else:
         _remember_refusal(update, old, new)
+    if pod.is_spot:
+        spot_pod_changed(update, old, new)
+    elif pod.unschedulable or (old and old.unschedulable):
+        waiting_pod_changed(update, old, new)
     if pod.vmi_uid:
         update.revisit_consumer(pod.vmi_uid)
     else:
@@ -46,6 +51,8 @@ def _remember_refusal(update: Update, old: Pod | None, new: Pod | None) -> None:
         home = view.nodes.get(claim.node) if claim else None
         # A node that is cordoned, down or short of GPUs was refused for that, which is known to end with it.
         if not (claim and home and home.schedulable and view.room(home.name, claim.resource) >= 0):
+            return
+        if store.reclaims.of(old.key):  # So was one whose spot pods had yet to leave.
             return
         pod, node, reason = old, home.name, "Unschedulable"
     else:

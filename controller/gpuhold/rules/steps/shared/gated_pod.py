@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -53,8 +52,7 @@ class GatedPod(ABC):
             own = (each for each in self._claims if may_use(consumer, self._references[each.key], each))
             return self._wait((each for each in own if each.holds or each.origin), refusal, refusal.message)
         if missing := [key for key in self._references if key not in self._view.claims]:
-            make = partial(create_template_claim, consumer, on_demand=bool(self._pod.free_shares))
-            return write(*(make(key, self._references[key]) for key in missing))
+            return write(*(create_template_claim(consumer, key, self._references[key]) for key in missing))
         return self._wait_for_orders() or self._place()
 
     def _wait_for_orders(self) -> Plan | None:
