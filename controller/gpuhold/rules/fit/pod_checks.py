@@ -23,7 +23,9 @@ def binder_is_enabled(view: View, config: Config, consumer: Consumer, pod: Pod) 
 
 
 def no_budget_is_stopped(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
-    return stop_refusal(view, pod.namespace)
+    """Its template claims are made all the same, since only they get another look when the budget changes."""
+    has_claims = any(key in view.claims for key in consumer.claim_keys())
+    return stop_refusal(view, pod.namespace) if has_claims else None
 
 
 def ours_is_the_last_gate(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:

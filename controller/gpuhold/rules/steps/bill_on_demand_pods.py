@@ -65,8 +65,9 @@ def _start(context: Context, pod: Pod, claim: Claim) -> Write | None:
 
 
 def _end(context: Context, pod: Pod, start: datetime) -> datetime:
-    never_ran = start if pod.kubelet_refusal else None
-    return min(pod.finished_at or never_ran or context.now, context.now)
+    if pod.kubelet_refusal and pod.finished_at in (None, pod.deleted):
+        return start  # It never ran, however late it was deleted.
+    return min(pod.finished_at or context.now, context.now)
 
 
 def _resource(pod: Pod, claim: Claim) -> str:

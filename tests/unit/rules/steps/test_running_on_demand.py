@@ -180,3 +180,28 @@ def test_after_a_rename_the_new_share_does_not_offer_a_running_pods_card():
     cluster.patch("GPUClass", "l40s", {"spec": {"source": {"devicePlugin": {"resourceName": "nvidia.com/gpu"}}}})
     cluster.pass_time()
     assert cluster.shares("n0") == {"gpuhold.free.l40s.nvidia.com/gpu": 3}
+
+
+def test_a_pod_that_kubelet_refused_is_billed_nothing_however_late_it_is_deleted():
+    cluster = on_demand_cluster()
+    cluster.submit("p")
+    cluster.pass_time()
+    cluster.schedule("p", "n0")
+    scheduled = stamp(cluster.now)
+    cluster.patch("Pod", "p", {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}})
+    cluster.now += HOUR
+    cluster.remove("p")
+    cluster.restart()
+    cluster.pass_time()
+    assert [each[1:] for each in cluster.usage()] == [(scheduled, scheduled)]
+
+
+def test_a_pod_that_came_under_a_suspended_budget_starts_when_that_is_lifted():
+    cluster = on_demand_cluster(gpu_budget("b", {}))
+    cluster.patch("GPUBudget", "b", {"spec": {"suspended": True}})
+    cluster.submit("p")
+    cluster.pass_time()
+    assert gated(cluster) == ["p"]
+    cluster.patch("GPUBudget", "b", {"spec": {"suspended": False}})
+    cluster.pass_time()
+    assert gated(cluster) == []
