@@ -37,6 +37,12 @@ def duration_refusal(view: View, order: Order, start: datetime, end: datetime | 
     return None
 
 
+def short_enough_from(view: View, order: Order, now: datetime) -> datetime | None:
+    """When a waiting order's `endAt` comes within its budgets' maxDuration, if that is still to come."""
+    longest, end = _max_duration(view, order.namespace), order.lifetime.end_at
+    return end - longest[0] if longest and end and end - longest[0] > now else None
+
+
 def start_of(order: Order) -> datetime | None:
     """From when its duration counts. None before its first bind."""
     if isinstance(order, Claim):

@@ -3,7 +3,7 @@
 from gpuhold.rules.fit.demand import demand_of
 from gpuhold.rules.fit.mobility import has_lost_units
 from gpuhold.rules.output import claim_status
-from gpuhold.rules.steps.shared.claim_writes import place, set_status
+from gpuhold.rules.steps.shared.claim_writes import lost, place, set_status
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
 from gpuhold.rules.steps.shared.queue_key import queue_key
@@ -25,6 +25,6 @@ def evacuate(context: Context) -> Plan:
             return place(context, claims, target, key)
     writes = []
     for claim in stranded:
-        lost = claim_status.detached(claim_status.lost(claim.status, context.now))
-        writes.append(set_status(context, claim, lost, "lost", context.no_node(stranded)))
+        status = claim_status.detached(lost(context, claim))
+        writes.append(set_status(context, claim, status, "lost", context.no_node(stranded)))
     return write(*writes, key=key)

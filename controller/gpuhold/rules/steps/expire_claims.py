@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from gpuhold.api.claims import Claim
 from gpuhold.api.kubevirt import VMI
 from gpuhold.api.meta import Object
+from gpuhold.rules.fit.lifetimes import short_enough_from
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.events import Event
 from gpuhold.rules.output.writes import Write, delete, delete_soon
@@ -31,7 +32,7 @@ def _plan(context: Context, claim: Claim) -> Plan:
             return write(
                 set_status(context, claim, replace(claim_status.expired(claim.status, end), expires_at=end), "expired")
             )
-        return Plan(wake_at=end) if end else NOTHING
+        return Plan(wake_at=short_enough_from(context.view, claim, context.now) or end) if end else NOTHING
     status = with_lifetime(context, claim, claim.status)
     end = status.expires_at
     if not end:

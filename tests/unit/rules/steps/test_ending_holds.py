@@ -243,3 +243,29 @@ def test_an_end_in_the_past_is_refused_with_the_present_time():
     late = gpu_claim("late", "l40s", endAt="2029-12-31T23:00:00Z")
     with pytest.raises(DeniedError, match="is in the past; it is 2030-01-01T"):
         admit_claim(cluster.view, cluster.config, Request(late, namespace="default", now=cluster.now))
+
+
+@pytest.mark.parametrize("order", [gpu_claim, gpu_reservation])
+def test_a_waiting_order_is_served_once_its_end_is_near_enough_for_its_budget(order):
+    cluster = on_demand_cluster(budget(maxDuration="2h"))
+    cluster.add(order("c", "l40s", endAt=stamp(cluster.now + 4 * HOUR)))
+    cluster.wait(2 * HOUR - MINUTE)
+    assert [each for each in cluster.all("GPUClaim") if "nodeName" in each["status"]] == []
+    cluster.wait(2 * MINUTE)
+    assert [each["status"]["phase"] for each in cluster.all("GPUClaim")] == ["Bound"]
+
+
+@pytest.mark.parametrize("loses_its_node", [False, True])
+def test_a_block_is_not_billed_past_an_end_that_no_binder_saw_if_its_reservation_is_slow(loses_its_node):
+    cluster = on_demand_cluster(gpu_reservation("r", "l40s", duration="1h"), nodes=1, usage_period="day")
+    end = cluster.find("GPUReservation", "r")["status"]["expiresAt"]
+    cluster.now += 30 * HOUR
+    if loses_its_node:
+        cluster.delete("Node", "n0")
+    cluster.restart()
+    slow = cluster.step()
+    assert [each.kind.name for each in slow] == ["GPUReservation"]
+    cluster.settle()
+    cluster.send(*slow)
+    cluster.pass_time(10)
+    assert [until for _, _, until in cluster.usage()] == [end]

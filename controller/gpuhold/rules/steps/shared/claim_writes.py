@@ -137,8 +137,12 @@ def end_hold(context: Context, claim: Claim, moment: datetime) -> Write | None:
     )
 
 
+def lost(context: Context, claim: Claim) -> ClaimStatus:
+    return claim_status.lost(claim.status, billed_until(context, claim, context.now))
+
+
 def billed_until(context: Context, claim: Claim, moment: datetime) -> datetime:
     """What runs on after the end because no binder was there to stop it is not billed."""
     reservation = context.view.reservations.get(claim.reservation)
-    end = reservation.status.ended_at if reservation else claim.status.expires_at
+    end = (reservation or claim).status.expires_at
     return end if end and end < min(moment, context.view.leading_since) else moment
