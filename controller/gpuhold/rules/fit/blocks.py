@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -67,6 +67,19 @@ def check_blocks(view: View, config: Config, reservation: Reservation, blocks: i
 
 def place_blocks(view: View, reservation: Reservation, blocks: int, now: datetime) -> Counter[str] | Failure:
     """By node: how many of the blocks go there."""
+    demand = _demand_of_a_block(view, reservation, now)
+    return _find_nodes(view, demand, blocks) or Failure(
+        no_room_for_blocks(reservation, blocks), (BlocksFit(demand, blocks),)
+    )
+
+
+def crosses_a_booking(view: View, reservation: Reservation, nodes: Iterable[str], now: datetime) -> bool:
+    """For nodes where its new blocks are set aside or bound. Until they are granted, their end can still move."""
+    (block,) = _demand_of_a_block(view, reservation, now).claims
+    return any((unbooked_units(view, block, node) or 0) < 0 for node in nodes)
+
+
+def _demand_of_a_block(view: View, reservation: Reservation, now: datetime) -> Demand:
     demand = demand_of(view, [reservation.as_order()])
     if view.calendar.of_class(reservation.class_name):
         status = reservation.status
@@ -76,9 +89,7 @@ def place_blocks(view: View, reservation: Reservation, blocks: int, now: datetim
             else end_of_order(view, reservation, reservation.lifetime.start_at or now)
         )
         demand = replace(demand, claims=(replace(demand.claims[0], ends=ends, own_booking=reservation.key),))
-    return _find_nodes(view, demand, blocks) or Failure(
-        no_room_for_blocks(reservation, blocks), (BlocksFit(demand, blocks),)
-    )
+    return demand
 
 
 def _find_nodes(view: View, demand: Demand, blocks: int) -> Counter[str] | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuhold.api.lifetimes import is_earlier
 from gpuhold.api.nodes import Node
-from gpuhold.rules.cache.future_room import timeline
+from gpuhold.rules.cache.future_room import booked_units_left, timeline
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import ClaimDemand, Demand
 from gpuhold.rules.fit.trial import Trial
@@ -34,4 +34,9 @@ def unbooked_units(view: View, claim: ClaimDemand, node: str) -> int | None:
         return None
     promised = view.set_aside.total(node, claim.class_name)
     future = timeline(view, node, gpu_class.resource, promised=promised, ignoring=claim.own_booking)
-    return future.room_beside_bookings(claim.ends)
+    room, own = future.room_beside_bookings(claim.ends), view.calendar.bookings.get(claim.own_booking)
+    if room is None or not own or node not in own.units:
+        return room
+    # On a node that has lost units, a younger booking that is at risk must not keep it from its own.
+    kept = min(own.units[node], booked_units_left(view, own.reservation, node))
+    return max(room, kept) if kept else room

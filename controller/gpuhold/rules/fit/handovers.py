@@ -6,9 +6,12 @@ from typing import NamedTuple, Protocol
 
 from gpuhold.api import kinds
 from gpuhold.api.claims import Claim, ClaimStatus
+from gpuhold.api.lifetimes import Ends, is_earlier
 from gpuhold.api.meta import EPOCH, ObjectRef
 from gpuhold.api.pods import Pod
+from gpuhold.api.reservations import Reservation, ReservationStatus
 from gpuhold.api.shares import free_share, held_share, parse_share
+from gpuhold.rules.cache.future_room import timeline
 from gpuhold.rules.cache.node_marks import wanted_shares
 from gpuhold.rules.cache.share_history import ABSENT, ShareChange
 from gpuhold.rules.cache.view import View
@@ -41,7 +44,7 @@ class TakeFreeUnits(NamedTuple):
         return _lowered_at(view, config, self.node, share, now)
 
     def is_overtaken(self, view: View) -> bool:
-        return view.spare(self.node, self.class_name, self.resource) < min(self.spare, 0)
+        return _spare(view, self.node, self.class_name, self.resource) < min(self.spare, 0)
 
 
 class GiveUpBlock(NamedTuple):
@@ -90,6 +93,8 @@ def handovers_of(view: View, config: Config, writes: Iterable[Write], now: datet
     for write in writes if config.publish_shares else ():
         if write.booking:
             found.update(_of_claim(view, config, view.claims[write.ref.key], write.booking))
+        elif write.reservation_status and config.is_on_demand:
+            found.update(_of_reservation(view, view.reservations[write.ref.key], write.reservation_status))
         elif write.kind is kinds.POD and write.verb is Verb.PATCH:
             pod = view.pods[write.ref.key]
             if pod.gated and pod.free_shares and not pod.is_spot:
@@ -102,9 +107,41 @@ def _of_claim(view: View, config: Config, claim: Claim, new: ClaimStatus) -> Ite
     stays = claim.holds and new.holds and claim.node == node
     if claim.reservation and claim.holds and not stays and not view.is_running(claim):
         yield claim.key, GiveUpBlock(claim)
-    if config.is_on_demand and new.holds and not claim.on_demand and not (stays and claim.resource == resource):
-        place = node, claim.class_name, resource
-        yield place, TakeFreeUnits(*place, view.spare(*place))
+    takes_units = not (stays and claim.resource == resource) or _is_extended_on(view, node, claim.status, new)
+    if config.is_on_demand and new.holds and not claim.on_demand and takes_units:
+        yield _take(view, node, claim.class_name, resource)
+
+
+def _of_reservation(view: View, reservation: Reservation, new: ReservationStatus) -> Iterator[tuple[object, Handover]]:
+    old = reservation.status
+    nodes = [each.node_name for each in new.booked_nodes or () if each not in (old.booked_nodes or ())]
+    if is_earlier(old.granted_until, new.granted_until):
+        own = [each.node for each in view.blocks_of(reservation.key)] + [
+            each.node_name for each in old.booked_nodes or ()
+        ]
+        nodes += (node for node in own if _is_extended_on(view, node, old, new))
+    for node in nodes:
+        if resource := view.serving.by_node.get(node, {}).get(reservation.class_name):
+            yield _take(view, node, reservation.class_name, resource)
+
+
+def _is_extended_on(view: View, node: str, old: Ends, new: Ends) -> bool:
+    """A hold that no longer ends before a booking there leaves fewer units for on-demand pods."""
+    return is_earlier(old.granted_until, new.granted_until) and bool(view.calendar.on(node))
+
+
+def _take(view: View, node: str, class_name: str, resource: str) -> tuple[object, Handover]:
+    place = node, class_name, resource
+    return place, TakeFreeUnits(*place, _spare(view, *place))
+
+
+def _spare(view: View, node: str, class_name: str, resource: str) -> int:
+    """Now, and when each booking there starts."""
+    spare = view.spare(node, class_name, resource)
+    if not view.calendar.on(node):
+        return spare
+    later = timeline(view, node, resource, promised=view.set_aside.total(node, class_name)).room_beside_bookings(None)
+    return spare if later is None else min(spare, later)
 
 
 def _is_in_demand(view: View, class_name: str, share: str, now: datetime) -> bool:

@@ -15,7 +15,8 @@ from gpuhold.api.lifetimes import is_earlier
 from gpuhold.api.meta import whole_seconds
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.set_aside import Place, Units
-from gpuhold.rules.fit.blocks import check_blocks, place_blocks
+from gpuhold.rules.fit.blocks import check_blocks, crosses_a_booking, place_blocks
+from gpuhold.rules.fit.lifetimes import short_enough_from
 from gpuhold.rules.fit.order_checks import Failure, check_end
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.block_writes import create_blocks
@@ -57,6 +58,8 @@ class _Batch:
             return self._wait_silently()  # Granting the batch now would bill these too.
         if broken := [block for block in self._bound if not self._serves(block)]:
             return self._delete(broken)
+        if self._bound and crosses_a_booking(view, reservation, {block.node for block in self._bound}, context.now):
+            return self._delete(self._bound)
         if self._unplaced <= 0:
             return self._grant() if self._bound else NOTHING
         # Budgets have counted what is booked since its order.
@@ -119,7 +122,8 @@ class _Batch:
         nothing_aside = Plan(set_aside={self._reservation.ref: {}})
         if (self._bound or self._orders) and self._context.config.enabled:
             return combine(self._delete(self._bound + self._orders), nothing_aside)
-        waits = Plan(waiting={self._reservation.key: failure.refusal})
+        later = short_enough_from(self._view, self._reservation, self._context.now)
+        waits = Plan(waiting={self._reservation.key: failure.refusal}, wake_at=later)
         return combine(waits, wake_on(self._key, *failure.wake_on), nothing_aside)
 
     def _wait_silently(self) -> Plan:
@@ -135,5 +139,7 @@ class _Batch:
     def _still_fits(self, aside: Units) -> bool:
         view, selector = self._view, self._reservation.node_selector.items()
         if not view.has_set_aside_units(self._reservation.ref):
+            return False
+        if crosses_a_booking(view, self._reservation, (place.node for place in aside), self._context.now):
             return False
         return not selector or all(selector <= view.nodes[place.node].labels.items() for place in aside)

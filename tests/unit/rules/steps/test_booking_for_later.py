@@ -190,3 +190,41 @@ def test_a_refusal_names_the_earliest_start_that_fits_and_that_one_is_accepted()
         with pytest.raises(DeniedError, match=f"earliest start that fits is {stamp(earliest)}"):
             order(start)
     assert order(earliest).warnings == ()
+
+
+def test_one_that_never_got_a_node_expires_when_its_duration_has_passed():
+    cluster = on_demand_cluster(budget(), gpu_claim("endless", "l40s", 4), nodes=1)
+    cluster.add(booking())
+    until(cluster, MONDAY + DAY)
+    assert cluster.state("team") == "Expired"
+
+
+def test_of_two_on_a_node_that_has_lost_units_the_older_starts():
+    cluster = on_demand_cluster(budget(), booking("older"), booking("younger"), nodes=1, size=8)
+    cluster.serve("n0", 4)
+    until(cluster, MONDAY + MINUTE)
+    assert (cluster.state("older"), cluster.blocks("younger")) == ("Active", {})
+
+
+@pytest.mark.parametrize("last_write", ["created block", "bound"])
+def test_blocks_whose_end_moves_into_a_booking_before_they_are_granted_are_given_up(last_write):
+    cluster = on_demand_cluster(budget(), booking(), nodes=1)
+    cluster.add(gpu_reservation("fill", "l40s", 4, duration="1d"))
+    while not cluster.writes or cluster.writes[-1].summary != last_write:
+        cluster.send(*cluster.step())
+    cluster.patch("GPUReservation", "fill", {"spec": {"duration": "30d"}})
+    cluster.pass_time(10)
+    assert (cluster.state("team"), cluster.state("fill"), cluster.usage()) == ("Scheduled", "Pending:Capacity", [])
+
+
+def test_units_that_the_scheduler_may_still_give_a_pod_are_booked_only_once_it_cannot():
+    cluster = on_demand_cluster(budget())
+    cluster.submit("p")
+    cluster.pass_time()
+    cluster.add(booking())
+    cluster.settle()
+    (chosen,) = (name for name in ("n0", "n1") if FREE not in cluster.shares(name))
+    assert "status" not in cluster.find("GPUReservation", "team")
+    cluster.schedule("p", chosen)
+    cluster.pass_time()
+    assert (cluster.state("team"), chosen in booked(cluster)) == ("Scheduled", False)

@@ -74,7 +74,8 @@ def with_lifetime(
 ) -> ReservationStatus:
     view = context.view
     if not status.started_at:
-        return replace(status, expires_at=reservation.lifetime.end_at)
+        lifetime = reservation.lifetime
+        return replace(status, expires_at=lifetime.end(lifetime.start_at) if lifetime.start_at else lifetime.end_at)
     idle_since = None
     if (
         reservation.lifetime.idle_timeout is not None
