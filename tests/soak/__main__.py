@@ -3,32 +3,49 @@ import logging
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count, islice, repeat
+from itertools import repeat
 
-from soak.run import is_on_demand, run
+from soak.plants import PLANTS, first_catch
+from soak.run import SCENES, run
 
 RUN_LENGTH = 1000
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m soak", description=f"Seeded runs of {RUN_LENGTH} steps each.")
-    parser.add_argument("--steps", type=int, default=1_000_000)
-    parser.add_argument("--seed", type=int, default=0, help="the first run's seed")
+    parser.add_argument("--steps", type=int, default=1_000_000, help="of all runs together")
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES), help="they take turns")
+    parser.add_argument("--seed", type=int, default=0, help="of each scene's first run")
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("--on-demand", action="store_true", help="only the seeds that run in on-demand mode")
+    parser.add_argument("--plants", action="store_true", help="instead, show that each planted bug is caught")
     options = parser.parse_args()
-    wanted = (seed for seed in count(options.seed) if is_on_demand(seed) or not options.on_demand)
-    seeds = list(islice(wanted, -(-options.steps // RUN_LENGTH)))
-    started, landed = time.monotonic(), Counter()
     with ProcessPoolExecutor(options.jobs, initializer=logging.disable) as pool:
-        for done, seen in enumerate(pool.map(run, seeds, repeat(RUN_LENGTH)), 1):
-            landed += seen
-            if done % 100 == 0:
-                print(f"{done * RUN_LENGTH:,} steps", flush=True)
+        if options.plants:
+            catch_plants(pool, [each for each in PLANTS if each.scene in options.scenes])
+        else:
+            soak(pool, options)
+
+
+def soak(pool, options):
+    turns = [divmod(number, len(options.scenes)) for number in range(-(-options.steps // RUN_LENGTH))]
+    scenes, seeds = [options.scenes[turn] for _, turn in turns], [options.seed + lap for lap, _ in turns]
+    started, landed = time.monotonic(), Counter()
+    for done, seen in enumerate(pool.map(run, scenes, seeds, repeat(RUN_LENGTH)), 1):
+        landed += seen
+        if done % 100 == 0:
+            print(f"{done * RUN_LENGTH:,} steps", flush=True)
     print(f"{len(seeds) * RUN_LENGTH:,} steps broke no invariant, in {time.monotonic() - started:.0f} s.")
     print("Writes that landed, and in brackets what befell pods:")
     for summary, times in landed.most_common():
         print(f"{times:>10,}  {summary}")
+
+
+def catch_plants(pool, plants):
+    missed = 0
+    for plant, complaint in zip(plants, pool.map(first_catch, plants), strict=True):
+        print(f"{plant.apply.__name__}: {complaint or 'NOT CAUGHT'}", flush=True)
+        missed += not complaint
+    raise SystemExit(f"{missed} of {len(plants)} planted bugs were not caught." if missed else 0)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from datetime import timedelta
+from itertools import pairwise
 
 from lab import objects
 from lab.paper_cluster import GRACE
-from soak import facts
+from soak import facts, terms
 
 CALM = GRACE + timedelta(minutes=11)
 
@@ -39,7 +40,8 @@ def no_work_was_missed(storm):
     assert not [each for each in missed if each[1] not in ("waiting", "updated")], f"work was missed: {missed}"
 
 
-def every_order_that_fits_is_bound(storm, free_units):
+def every_order_that_fits_is_bound(storm, free_units, open_to=lambda claim, node, free: free):
+    """`open_to` says how many of a node's free units are not kept for others."""
     claims, classes = storm.all("GPUClaim"), storm.all("GPUClass")
     namers = (found for kind in ("Pod", "VirtualMachine", "VirtualMachineInstance") for found in storm.all(kind))
     in_sets = {key for found in namers for key in facts.named(found)}
@@ -47,10 +49,12 @@ def every_order_that_fits_is_bound(storm, free_units):
         spec, gpu_class = claim["spec"], storm.find("GPUClass", claim["spec"]["className"])
         if facts.holds(claim) or facts.key_of(claim) in in_sets or facts.is_template(claim) or not gpu_class:
             continue
+        if facts.phase(claim) == "Expired":
+            continue
         if facts.reservation_of(claim) and facts.drawn_on(claim, storm.all("Pod")):
             continue
         if facts.phase(claim) == "Pending" and (
-            "deletionTimestamp" in gpu_class["metadata"] or over_budget(storm, claim, spec["count"])
+            "deletionTimestamp" in gpu_class["metadata"] or is_refused(storm, claim, spec["count"])
         ):
             continue
         resource = facts.resource_of(gpu_class)
@@ -58,15 +62,25 @@ def every_order_that_fits_is_bound(storm, free_units):
             name = node["metadata"]["name"]
             suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
             if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes):
-                free = free_units(name, resource)
+                free = open_to(claim, name, free_units(name, resource))
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
 
 
+def is_refused(storm, order, units):
+    """By a budget."""
+    is_new = "startedAt" not in order.get("status", {})
+    if is_new and terms.end_of_order(storm.stored, order, storm.now) > terms.latest_end(storm.stored, order, storm.now):
+        return True
+    return bool(terms.stopping_budgets(storm.stored, order["metadata"]["namespace"])) or over_budget(
+        storm, order, units
+    )
+
+
 def over_budget(storm, claim, units):
-    return any(
-        facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod")) + units > limit
+    return units > 0 and any(
+        facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod"), storm.all("GPUReservation")) + units > limit
         for budget in storm.all("GPUBudget")
-        if claim["metadata"]["namespace"] in (spaces := facts.covered(storm.stored, budget))
+        if (spaces := facts.sharing(storm.stored, budget, claim["metadata"]["namespace"]))
         for key, limit in budget["spec"]["limits"].items()
         if key in ("total", claim["spec"]["className"])
     )
@@ -124,10 +138,17 @@ def every_set_is_on_one_node(storm):
             assert len({claim["status"]["nodeName"] for claim in claims}) <= 1, f"{members} are split"
 
 
-def usage_has_no_gap_or_overlap(storm):
+def bills_by_claim(storm):
+    """By claim UID and hold number: one record that stands for those of all its periods."""
     records = defaultdict(dict)
-    for record in storm.all("GPUUsageRecord"):
-        records[record["spec"]["claimUID"]][int(record["metadata"]["name"].rpartition("-")[2])] = record["spec"]
+    for (uid, number), parts in facts.records_by_hold(storm.all("GPUUsageRecord")).items():
+        assert all(one["until"] == other["from"] for one, other in pairwise(parts)), "periods have a gap or overlap"
+        records[uid][number] = parts[-1] | {"from": parts[0]["from"], "last period": parts[-1]["from"]}
+    return records
+
+
+def usage_has_no_gap_or_overlap(storm):
+    records = bills_by_claim(storm)
     for uid, holds in storm.referee.holds.items():
         assert sorted(records[uid]) == list(range(1, len(holds) + 1)), (
             f"{len(holds)} holds, records {sorted(records[uid])}"
@@ -139,5 +160,7 @@ def usage_has_no_gap_or_overlap(storm):
             assert last_end <= record["from"] <= hold["began"], "a record starts at the wrong time"
             assert hold["not before"] <= record["until"] <= hold["ended"], "a record ends at the wrong time"
             assert hold.get("used until", "") <= record["until"], "GPU containers ran after the bill's end"
-            assert record["until"] <= hold.get("not after", record["until"]), "a bill outlasts its GPU containers"
+            # A period can be closed before the binder hears that the use has ended.
+            latest = max(hold.get("not after", record["until"]), record["last period"])
+            assert record["until"] <= latest, "a bill outlasts its use"
             last_end = record["until"]

@@ -1,7 +1,7 @@
 """What the stored objects say, worked out afresh and without the product's code."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 GATE = {"name": "gpu.cozystack.io/claims"}
 LAUNCHER = "gpu.cozystack.io/launcher-of"
@@ -63,6 +63,10 @@ def shares(pod):
     return {name: units for name, units in requests(pod).items() if name.startswith("gpuhold.")}
 
 
+def is_free_share(name, resource):
+    return name.startswith("gpuhold.free.") and name.endswith(f".{resource}")
+
+
 def consumer_uid(pod):
     return pod["metadata"].get("annotations", {}).get(LAUNCHER, pod["metadata"]["uid"])
 
@@ -108,9 +112,24 @@ def covered(objects, budget):
     return {each["name"] for each in spaces if labels <= each.get("labels", {}).items()}
 
 
-def used(claims, namespaces, key, pods=()):
-    """An on-demand pod counts from its ungating, before its claims have a node."""
-    orders = [(each, each["spec"]) for each in claims if phase(each) != "Pending"]
+def sharing(objects, budget, namespace):
+    """The namespaces whose use a budget adds up with that of this one. Empty unless it selects this one."""
+    spaces = covered(objects, budget)
+    return spaces & {namespace} if budget["spec"].get("scope") == "PerNamespace" or namespace not in spaces else spaces
+
+
+def booked(reservation):
+    """By node: the units that it has booked."""
+    nodes = [] if is_deleted(reservation) else reservation.get("status", {}).get("bookedNodes", [])
+    return Counter({each["nodeName"]: each["blocks"] * reservation["spec"]["count"] for each in nodes})
+
+
+def used(claims, namespaces, key, pods=(), reservations=()):
+    """An on-demand pod counts from its ungating, and a booking from its order, before their claims have a node."""
+    bookings = {key_of(each): each for each in reservations if booked(each)}
+    placed = [each for each in claims if phase(each) not in ("Pending", "Expired")]
+    orders = [(each, each["spec"]) for each in placed if reservation_of(each) not in bookings]
+    orders += [(each, each["spec"] | {"count": booked(each).total()}) for each in bookings.values()]
     counted = {made_for(each) for each, _ in orders}
     for pod in pods:
         if shares(pod) and is_live(pod) and not is_gated(pod) and (pod["metadata"]["uid"] not in counted):
@@ -191,3 +210,12 @@ def drawn_on(block, pods):
     """The units that its reservation's pods use on its node."""
     node = block["status"].get("nodeName")
     return node and sum(shares(pod).get(held_share(block), 0) for pod in pods_on(pods, node))
+
+
+def records_by_hold(records):
+    """By claim UID and hold number: the specs of its records, of which there is one for each usage period."""
+    found = defaultdict(list)
+    for record in sorted(records, key=lambda each: (each["spec"]["from"], each["spec"]["until"])):
+        uid = record["spec"]["claimUID"]
+        found[uid, int(record["metadata"]["name"].removeprefix(uid).split("-")[1])].append(record["spec"])
+    return found

@@ -29,7 +29,7 @@ def ending(pod, now, pick):
 
 def tells_its_end(pod, end):
     status = pod.get("status", {})
-    times = [each.get("lastTransitionTime") for each in status.get("conditions", [])]
+    times = [each.get("lastTransitionTime") for each in status.get("conditions", []) if each["type"] != "PodScheduled"]
     for each in status.get("containerStatuses", []) + status.get("initContainerStatuses", []):
         times.append(each["state"].get("terminated", {}).get("finishedAt"))
     return end in times

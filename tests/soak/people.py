@@ -54,9 +54,9 @@ class People:
         ]
 
     def order(self):
-        selector = {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.15) else {}
+        spec = self._more_terms()
         class_name, count = self._pick(self.ordered_classes), self._pick([1, 1, 2])
-        claim = objects.gpu_claim(self._pick(CLAIMS), class_name, count, namespace=self._pick(SPACES), **selector)
+        claim = objects.gpu_claim(self._pick(CLAIMS), class_name, count, namespace=self._pick(SPACES), **spec)
         if self._chance(0.7):  # The webhook fails open.
             claim["metadata"]["finalizers"] = ["gpu.cozystack.io/claim-protection"]
         self._add_if_new(claim)
@@ -206,6 +206,10 @@ class People:
             storm.set_ready(name, True)
             if storm.find("GPUNode", name):
                 storm.patch("GPUNode", name, {"status": {"degraded": None}})
+
+    def _more_terms(self):
+        """For the spec of a claim or a reservation."""
+        return {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.15) else {}
 
     def _items(self, home):
         """Mostly claims that exist, or little would ever run."""

@@ -53,14 +53,15 @@ class Referee:
         elif is_open:
             hold = holds[-1]
             hold |= {"ended": now, "not before": hold.get("moved", hold["since"])}
-            if facts.phase(found) == "Pending":
-                hold |= self._bounds_of_the_bill(found, hold)
+            hold |= self._bounds_of_the_bill(found, hold)
 
     def _may_start_anew(self, claim):
         return False
 
     def _bounds_of_the_bill(self, claim, hold):
         """For a hold that was given back, from when its GPU containers really ran."""
+        if facts.phase(claim) != "Pending":
+            return {}
         deleted, uid = claim["metadata"].get("deletionTimestamp"), hold["consumer"].get("uid")
         assert not self._running[uid], "a hold ended under a running pod"
         due = hold["since"] if facts.is_template(claim) else max(deleted, hold["since"])
@@ -125,15 +126,20 @@ class Referee:
             assert units <= flight.ceilings["node"], f"{facts.place(after)} is promised {units} units"
             if after["status"]["nodeName"] in self.cards and write.summary in ("bound", "moved"):
                 self._one_card_one_sale(flight, after, claims)
-        if facts.phase(before) == "Pending" and facts.holds(after):
+        if facts.phase(before) == "Pending" and facts.holds(after) and not self._was_booked(flight, after):
             self._budgets_hold(flight, {after["spec"]["className"]})
+
+    def _was_booked(self, flight, claim):
+        return False
 
     def _budgets_hold(self, flight, classes):
         storm = self._storm
         for (name, key), limit in flight.ceilings["budgets"].items() if "relabelled" not in flight.ceilings else ():
-            spaces = facts.covered(storm.known, storm.known["GPUBudget", name]) if limit < math.inf else ()
-            if flight.write.namespace in spaces and key in ("total", *classes):
-                used = facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod"))
+            spaces = limit < math.inf and facts.sharing(
+                storm.known, storm.known["GPUBudget", name], flight.write.namespace
+            )
+            if spaces and key in ("total", *classes):
+                used = facts.used(storm.all("GPUClaim"), spaces, key, storm.all("Pod"), storm.all("GPUReservation"))
                 assert used <= limit, f"budget {name} is exceeded for {key}"
 
     def _one_card_one_sale(self, flight, claim, claims):
@@ -147,11 +153,14 @@ class Referee:
         self.released_pods_have_their_claims()
         view = self._storm.view
         summary = _summary(view)
-        inputs = [dict(table) for table in (view.bookings, _set_aside(view), *_tables(view))]
+        inputs = [dict(table) for table in (view.bookings, view.calendar.bookings, _set_aside(view), *_tables(view))]
         # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
         if inputs != self._inputs:
-            self._inputs, self._rebuilt = inputs, _summary(_rebuild(view, self._storm.now))
+            self._inputs, self._rebuilt = inputs, _summary(_rebuild(view, self._planned_statuses(), self._storm.now))
         assert summary == self._rebuilt, "the ledger has drifted"
+
+    def _planned_statuses(self):
+        return []
 
     def released_pods_have_their_claims(self):
         """A claim names one consumer, so this also shows that none has two."""
@@ -168,20 +177,31 @@ class Referee:
 
 
 def _tables(view):
-    return view.namespaces, view.budgets, view.classes, view.gpu_nodes, view.claims, view.pods, view.nodes
+    return (
+        view.namespaces,
+        view.budgets,
+        view.classes,
+        view.gpu_nodes,
+        view.reservations,
+        view.claims,
+        view.pods,
+        view.nodes,
+    )
 
 
 def _set_aside(view):
     return {owner: view.set_aside.of(owner) for owner in view.set_aside.owners}
 
 
-def _rebuild(view, now):
+def _rebuild(view, reservation_writes, now):
     rebuilt = Cache()
     for table in _tables(view):
         for found in table.values():
             rebuilt.put(found, now)
     for key, booking in view.bookings.items():
         rebuilt.book(key, booking)
+    for write in reservation_writes:
+        rebuilt.write_started(write, now)
     for owner, units in _set_aside(view).items():
         rebuilt.set_aside(owner, units, now)
     return rebuilt.view

@@ -1,5 +1,9 @@
 """One seeded run."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 from soak import aftermath
 from soak.hosts import PeopleWithHosts
 from soak.on_demand import aftermath as on_demand_aftermath
@@ -9,24 +13,37 @@ from soak.on_demand.storm import LONG_LAGS, SHORT_LAGS, LaggingStorm
 from soak.people import People
 from soak.referee import Referee
 from soak.storm import FAULTS, Storm
+from soak.timed.people import PeopleWithTime
 
 
-def is_on_demand(seed):
-    return seed % 4 == 3
+class Scene(NamedTuple):
+    people: Callable
+    is_on_demand: bool = False
+    # For each write that meets a fault of one sort, how many meet none.
+    luck: int = 14
 
 
-def run(seed, steps):
+SCENES = {
+    # Claims, pinned pods and VMs.
+    "pins": Scene(partial(People, rush=False)),
+    # The same on hosts with physical cards.
+    "cards": Scene(PeopleWithHosts),
+    # Only orders and releases for a few units, on a far worse network.
+    "rush": Scene(partial(People, rush=True), luck=4),
+    "shares": Scene(PeopleOnDemand, is_on_demand=True),
+    "time": Scene(PeopleWithTime, is_on_demand=True),
+}
+
+
+def run(name, seed, steps):
     """Returns how many writes of each sort landed."""
-    # Of four runs, one has hosts with physical cards, and one is in on-demand mode. One is a rush: only orders and
-    # releases for a few units, on a far worse network.
-    rush = seed % 4 == 2
-    if is_on_demand(seed):
-        storm = LaggingStorm(seed, ShareReferee, SHORT_LAGS if seed % 8 == 3 else LONG_LAGS)
-        people, check_aftermath = PeopleOnDemand(storm), on_demand_aftermath.check_aftermath
+    scene = SCENES[name]
+    if scene.is_on_demand:
+        storm = LaggingStorm(seed, ShareReferee, LONG_LAGS if seed % 2 else SHORT_LAGS)
+        check_aftermath = on_demand_aftermath.check_aftermath
     else:
         storm, check_aftermath = Storm(seed, Referee), aftermath.check_aftermath
-        people = PeopleWithHosts(storm) if seed % 4 == 1 else People(storm, rush)
-    fates = FAULTS + ["ok"] * (4 if rush else 14)
+    people, fates = scene.people(storm), FAULTS + ["ok"] * scene.luck
     # In some runs the binder keeps up, and in others it is far behind.
     busy = storm.random.choice([0.1, 0.2, 0.4])
     for step in range(steps):
@@ -35,11 +52,11 @@ def run(seed, steps):
             storm.tick()
             storm.referee.check()
         except AssertionError as error:
-            raise AssertionError(f"seed {seed}, step {step}: {error}") from error
+            raise AssertionError(f"scene {name}, seed {seed}, step {step}: {error}") from error
     try:
         check_aftermath(storm, people)
     except AssertionError as error:
-        raise AssertionError(f"seed {seed}, after the faults: {error}") from error
+        raise AssertionError(f"scene {name}, seed {seed}, after the faults: {error}") from error
     return storm.referee.seen
 
 

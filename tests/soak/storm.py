@@ -11,7 +11,7 @@ from types import SimpleNamespace, coroutine
 from gpuhold.binder.writer import Writer
 from gpuhold.kube.clock import Clock
 from gpuhold.kube.errors import ApiError, UnreachableError
-from gpuhold.kube.reflector import header_of
+from gpuhold.kube.reflector import Header, header_of
 from gpuhold.rules.output.writes import Outcome, Verb
 from lab import stand_ins
 from lab.paper_cluster import START, PaperCluster
@@ -76,7 +76,7 @@ class Storm(PaperCluster):
 
     def publish(self, found, gone):
         self.referee.saw(found, gone)
-        if found["kind"] in self.feeds:
+        if found["kind"] in self.feeds or found["kind"] == "GPUUsageRecord":
             self.news.setdefault(found["kind"], deque()).append((found, gone))
 
     def deliver(self, kind, most):
@@ -85,7 +85,9 @@ class Storm(PaperCluster):
             found, gone = queue.popleft()
             raw = json.dumps(found).encode()
             slot = (kind, "/".join(filter(None, [found["metadata"].get("namespace"), found["metadata"]["name"]])))
-            if gone:
+            if kind == "GPUUsageRecord":
+                self.usage_feed.changed(Header(added=True), raw)
+            elif gone:
                 self.known.pop(slot, None)
                 self.feeds[kind].deleted(header_of(raw))
             else:

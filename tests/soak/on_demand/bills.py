@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lab.paper_cluster import stamp
 from soak import facts, kubelets
-from soak.aftermath import usage_has_no_gap_or_overlap
+from soak.aftermath import bills_by_claim, usage_has_no_gap_or_overlap
 from soak.on_demand import units
 
 
@@ -16,6 +16,8 @@ class _Use(NamedTuple):
     until: str
     units: int
     holds: list
+    # Their UIDs.
+    pods: set
 
 
 class Bills:
@@ -50,9 +52,17 @@ class Bills:
         """Only a pod that is still there, and tells its end, can lengthen the bill of a block."""
         self._uses = [use for use in self._uses if all("ended" in hold for hold in use.holds) or self._tells(use)]
 
+    def block_released(self, block, heard_of):
+        """The binder cannot bill for a pod that it had not heard of."""
+        holds = self._referee.holds[block["metadata"]["uid"]]
+        self._uses = [
+            use for use in self._uses if use.pods <= heard_of or not any(each is holds[-1] for each in use.holds)
+        ]
+
     def bounds_for_a_block(self, block, hold):
         reservation = self._storm.find("GPUReservation", facts.reservation_of(block)) or block
         deletions = [each["metadata"]["deletionTimestamp"] for each in (block, reservation) if facts.is_deleted(each)]
+        deletions += filter(None, [reservation.get("status", {}).get("endedAt")])
         bounds = {"not before": max(min(deletions), hold["since"])}
         prefix = f"{units.HELD}{facts.reservation_of(block).replace('/', '.')}."
         users = [uid for uid, pod in self._pods.items() if any(each.startswith(prefix) for each in facts.shares(pod))]
@@ -62,8 +72,8 @@ class Bills:
 
     def check(self):
         referee, records = self._referee, defaultdict(list)
-        for record in self._storm.all("GPUUsageRecord"):
-            records[record["spec"]["claimUID"]].append(record["spec"])
+        for uid, bills in bills_by_claim(self._storm).items():
+            records[uid] = [bills[number] for number in sorted(bills)]
         for uid in self._blocks - referee.granted:
             assert not records[uid], f"block {records[uid][0]['claim']} is billed, but was never granted"
             del referee.holds[uid]
@@ -75,7 +85,7 @@ class Bills:
         for uid in referee.granted:
             for hold, record in zip(referee.holds[uid], records[uid], strict=True):
                 assert (record["type"], bool(record["reservation"])) == ("Held", True)
-                hold["billed until"] = record["until"]
+                hold["billed until"] = "ever" if hold.get("ran on unbilled") else record["until"]
         for use in self._uses:
             billed = sum(hold["count"] for hold in use.holds if hold.get("billed until", "") >= use.until)
             assert billed >= use.units, f"pod {facts.key_of(use.pod)} ran after the bill of its blocks had ended"
@@ -96,7 +106,10 @@ class Bills:
                 continue
             assert billed == due, f"pod {name} is billed {billed}, and not {due}"
             if uid not in self._untold and kubelets.tells_its_end(pod, end):
-                assert all(each["until"] == end for each in bills), f"pod {name} is not billed until its end"
+                ends = ((each["until"], max(end, each["last period"])) for each in bills)
+                assert all(until == due or uid in self._referee.expired for until, due in ends), (
+                    f"pod {name} is not billed until its end"
+                )
 
     def _note_use(self, pod):
         storm, referee, node = self._storm, self._referee, pod["spec"]["nodeName"]
@@ -107,7 +120,8 @@ class Bills:
             blocks = [each for each in claims if facts.held_share(each) == share]
             if blocks and all(map(facts.holds, blocks)):
                 holds = [referee.holds[each["metadata"]["uid"]][-1] for each in blocks]
-                self._uses.append(_Use(pod, stamp(storm.now), units.requested(lawful)[share], holds))
+                users = {each["metadata"]["uid"] for each in lawful if share in facts.shares(each)}
+                self._uses.append(_Use(pod, stamp(storm.now), units.requested(lawful)[share], holds, users))
 
     def _tells(self, use):
         pod = self._storm.current(use.pod)

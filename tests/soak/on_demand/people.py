@@ -22,6 +22,7 @@ class PeopleOnDemand(People):
         self._cards = storm.referee.installed
         self._nodes = NODES[: storm.random.choice([1, 2, 3])]
         super().__init__(storm, rush=False)
+        self._before_a_rush = [self.order, self.release, self.scale]
         self._in_outages = [
             *[self.order] * 2,
             *[self.release] * 2,
@@ -44,11 +45,9 @@ class PeopleOnDemand(People):
             self._storm.delete("GPUClaim", facts.key_of(self._pick(claims)))
 
     def reserve(self):
-        selector = {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.15) else {}
+        spec = self._more_terms()
         order = self._pick(self.ordered_classes), self._pick([1, 1, 2]), self._pick([1, 2, 3])
-        self._add_if_new(
-            objects.gpu_reservation(f"r{self._pick('01')}", *order, namespace=self._pick(SPACES), **selector)
-        )
+        self._add_if_new(objects.gpu_reservation(f"r{self._pick('01')}", *order, namespace=self._pick(SPACES), **spec))
 
     def scale(self):
         if found := self._any("GPUReservation"):
@@ -85,7 +84,7 @@ class PeopleOnDemand(People):
             replicas = found["status"]["replicas"] + self._pick([-1, 1])
             storm.patch("GPUReservation", facts.key_of(found), {"spec": {"replicas": replicas}})
         else:
-            self._pick([self.order, self.release, self.scale])()
+            self._pick(self._before_a_rush)()
         for pod in storm.all("Pod"):
             if facts.phase(pod) != "Running" and self._chance(0.8):
                 storm.delete("Pod", facts.key_of(pod))
@@ -162,7 +161,7 @@ class PeopleOnDemand(People):
         storm.restart()
 
     def rest(self):
-        self._storm.wait(self._pick([timedelta(minutes=2), GRACE + timedelta(minutes=2)]))
+        self._storm.rest(self._pick([timedelta(minutes=2), GRACE + timedelta(minutes=2)]))
         check_at_rest(self._storm)
 
     def repair_nodes(self):

@@ -1,16 +1,28 @@
 """What must hold after every step in on-demand mode, besides what holds in any mode."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from lab.paper_cluster import stamp
-from soak import facts
+from soak import facts, terms
 from soak.on_demand import units
 from soak.on_demand.bills import Bills
 from soak.referee import Referee
+from soak.timed import bookings, ends
+from soak.timed.money import Money
 
 # A pod that the scheduler has had for less may be unknown to the binder, and one that it has had for longer delays
 # nobody.
 _WAITED_FOR = timedelta(seconds=1), timedelta(seconds=30)
+
+
+class Decision(NamedTuple):
+    """When the binder planned a write, and what it knew then."""
+
+    time: datetime
+    known: dict
+    # The UIDs of all the pods that it had ever seen on a node.
+    heard_of: frozenset
 
 
 class ShareReferee(Referee):
@@ -23,7 +35,13 @@ class ShareReferee(Referee):
         self.released, self.landed_at = {}, {}
         # The UIDs of the pods that may be deleted because their share had no room, and of the blocks that were granted.
         self.trespassers, self.granted = set(), set()
-        self._unsent = {}
+        # The UIDs of the consumers whose claim's time ran out.
+        self.expired = set()
+        self.money = Money(storm)
+        self._unsent, self._decisions, self._heard_of = {}, {}, frozenset()
+
+    def free(self, node, resource):
+        return units.free(self._storm, node, resource)
 
     def saw(self, found, gone):
         super().saw(found, gone)
@@ -34,6 +52,10 @@ class ShareReferee(Referee):
             if "nodeName" in found["spec"] and uid not in self.landed_at:
                 self.landed_at[uid] = self._storm.now
                 self._find_trespassers(found["spec"]["nodeName"], lambda each: each == uid)
+                if uid not in self.trespassers and bookings.takes_booked_units(self._storm, found):
+                    self._was_not_waited_for(uid, "a free share")
+        elif found["kind"] == "GPUClaim" and terms.status_time(found, "expiresAt") < terms.NEVER:
+            self.expired.add(facts.made_for(found))
         self.bills.saw(found, gone)
 
     def check(self):
@@ -44,6 +66,8 @@ class ShareReferee(Referee):
 
     def binder_forgot(self):
         self.bills.binder_forgot()
+        self._heard_of = frozenset()
+        self.binder_learnt("Pod")
 
     def kubelet_refused(self, pod, name, offered):
         """The binder never writes a 0, and cannot help it if a card fails."""
@@ -53,11 +77,15 @@ class ShareReferee(Referee):
 
     def planned(self, write):
         """A write that waits for a handover answers to the budgets since it was planned, and not since it was sent."""
-        if write.booking or write.summary == "ungated pod":
+        if not write.is_report:
+            self._decisions[write] = Decision(self._storm.now, dict(self._storm.known), self._heard_of)
+        if write.booking or write.reservation_status or write.summary == "ungated pod":
             self._raise_budget_ceilings(self._unsent.setdefault(write, {}))
 
     def binder_learnt(self, kind):
         super().binder_learnt(kind)
+        if kind == "Pod":
+            self._heard_of |= _placed(self._storm.known)
         for ceilings in self._unsent.values() if kind in ("GPUBudget", "Namespace") else ():
             self._raise_budget_ceilings(ceilings)
             if kind == "Namespace":
@@ -66,15 +94,16 @@ class ShareReferee(Referee):
     def raise_ceilings(self, flight):
         flight.ceilings |= self._unsent.pop(flight.write, {})
         super().raise_ceilings(flight)
-        if flight.write.summary == "ungated pod":
+        if flight.write.summary == "ungated pod" or flight.write.reservation_status:
             self._raise_budget_ceilings(flight.ceilings)
         if flight.write.booking and "placed" not in flight.ceilings:
-            pods = (found for (kind, _), found in self._storm.known.items() if kind == "Pod")
-            flight.ceilings["placed"] = {pod["metadata"]["uid"] for pod in pods if "nodeName" in pod["spec"]}
+            flight.ceilings["placed"] = _placed(self._storm.known)
 
     def landed(self, flight, before, after):
         super().landed(flight, before, after)
         write = flight.write
+        if write.kind.name in ("GPUClaim", "GPUReservation") and write.subresource and not write.is_report:
+            self._wrote_to_order(flight, before, after)
         if write.kind.name == "Pod" and facts.shares(before):
             self._wrote_to_pod(flight, before, after)
         elif write.kind.name == "GPUClaim" and write.booking:
@@ -85,8 +114,40 @@ class ShareReferee(Referee):
         elif write.kind.name == "Node":
             self._published(before, after)
 
+    def _wrote_to_order(self, flight, before, after):
+        storm, decision = self._storm, self._decisions[flight.write]
+        if ends.is_order_with_an_end(after):
+            ends.check_write(storm, decision.known, before, after)
+        if flight.write.summary != "returned" and not facts.is_on_demand(after):
+            bookings.check_write(storm, decision.heard_of, before, after)
+        if facts.booked(after).total() > facts.booked(before).total():
+            self._budgets_hold(flight, {after["spec"]["className"]})
+        if after["kind"] == "GPUClaim":
+            self.money.claim_written(decision.known, decision.time, before, after)
+            if after["status"].get("billedFrom", "") > before.get("status", {}).get("billedFrom", ""):
+                ends.check_closed_period(decision.known, after)
+            if facts.reservation_of(after) and facts.holds(before) and not facts.holds(after):
+                self.bills.block_released(after, decision.heard_of)
+
+    def _was_booked(self, flight, claim):
+        reservation = self._storm.find("GPUReservation", facts.reservation_of(claim) or "")
+        return reservation and reservation.get("status", {}).get("bookedNodes")
+
+    def _budgets_hold(self, flight, classes):
+        super()._budgets_hold(flight, classes)
+        worlds, namespace = (self._decisions[flight.write].known, self._storm.stored), flight.write.namespace
+        assert not all(terms.stopping_budgets(each, namespace) for each in worlds), "a stopped budget allows an order"
+
+    def _planned_statuses(self):
+        is_unsettled = self._storm.planner.in_flight.is_unsettled
+        return [write for write in self._decisions if write.reservation_status and is_unsettled(write)]
+
     def _wrote_to_pod(self, flight, before, after):
-        if flight.write.verb == "DELETE" and "nodeName" in before["spec"]:
+        if (
+            flight.write.verb == "DELETE"
+            and "nodeName" in before["spec"]
+            and not ends.time_is_up(self._storm, self._decisions[flight.write].known, before)
+        ):
             assert before["metadata"]["uid"] in self.trespassers, f"pod {facts.key_of(before)} is deleted, but had room"
         if facts.is_gated(before) and not facts.is_gated(after):
             self._budgets_hold(flight, {item["claimTemplate"]["className"] for item in facts.items(after["metadata"])})
@@ -126,9 +187,18 @@ class ShareReferee(Referee):
         return facts.reservation_of(claim) and claim["metadata"]["uid"] not in self.granted
 
     def _bounds_of_the_bill(self, claim, hold):
-        if facts.reservation_of(claim):
-            return self.bills.bounds_for_a_block(claim, hold)
-        return super()._bounds_of_the_bill(claim, hold)
+        if facts.reservation_of(claim) and facts.phase(claim) == "Pending":
+            bounds = self.bills.bounds_for_a_block(claim, hold)
+        else:
+            bounds = super()._bounds_of_the_bill(claim, hold)
+        if facts.phase(claim) == "Expired":
+            assert not self._running[hold["consumer"].get("uid")], "a hold ended under a running pod"
+        return ends.bounds_of_the_bill(self._storm, claim, hold | bounds)
+
+
+def _placed(objects):
+    pods = (found for (kind, _), found in objects.items() if kind == "Pod")
+    return {pod["metadata"]["uid"] for pod in pods if "nodeName" in pod["spec"]}
 
 
 def _batches(reservation):

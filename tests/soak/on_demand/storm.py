@@ -5,6 +5,9 @@ import itertools
 from datetime import timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from gpuhold.rules.output.writes import Verb
 from lab.paper_cluster import stamp
 from soak import facts
 from soak.on_demand.kubelets import Kubelets
@@ -26,6 +29,8 @@ class Lags(NamedTuple):
 # less than a second.
 SHORT_LAGS = Lags(0.6, 0.15, 0.95, 0.2)
 LONG_LAGS = Lags(8, 3, 8, None)
+# Longer than a pod takes to stop, or the binder waits for the scheduler.
+_LULL = timedelta(seconds=45)
 
 
 class NodeCopies:
@@ -78,6 +83,12 @@ class LaggingStorm(Storm):
     def add(self, *bodies):
         for body in bodies:
             self.create(body)
+
+    def apply(self, write):
+        if write.verb is not Verb.DELETE or "gracePeriodSeconds" not in write.body:
+            return super().apply(write)
+        assert write.body["gracePeriodSeconds"] >= 30, "no pod here asks for less grace"
+        return super().apply(replace(write, body={"preconditions": write.body["preconditions"]}))
 
     def delete(self, kind, key, grace=30):
         """A pod on a node stays until its kubelet has stopped it."""
@@ -135,6 +146,16 @@ class LaggingStorm(Storm):
             self.now, _, event = heapq.heappop(self._agenda)
             event()
         self.now = end
+
+    def rest(self, span):
+        """For at least that long, and until nothing is under way, since an end or a start can fall at any time."""
+        self.wait(span - _LULL)
+        for _ in range(100):
+            stored = dict(self.stored)
+            self.wait(_LULL)
+            if stored == self.stored:
+                return
+        raise AssertionError("the cluster never comes to rest")
 
     def wait(self, span):
         end = self.now + span

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from soak import facts
+from soak import facts, terms
+from soak.timed import calendar
 
 HELD, FREE = "gpuhold.held.", "gpuhold.free."
 
@@ -65,12 +66,13 @@ def free(storm, node, resource, but_for=None):
 def settled_shares(storm, node):
     name, classes, values = node["metadata"]["name"], storm.all("GPUClass"), Counter()
     for block in filter(facts.reservation_of, claims_on(storm, name)):
-        if facts.holds(block) and not facts.is_deleted(block):
+        is_stopped = terms.stopping_budgets(storm.stored, block["metadata"]["namespace"])
+        if facts.holds(block) and not facts.is_deleted(block) and not is_stopped:
             values[facts.held_share(block)] += block["spec"]["count"]
     for gpu_class in classes:
         if facts.takes_new_holds(storm.stored, node, gpu_class, classes):
             resource = facts.resource_of(gpu_class)
             share = f"{FREE}{gpu_class['metadata']['name']}.{resource}"
-            values[share] = free(storm, name, resource, but_for=share)
+            values[share] = calendar.room_now(storm.stored, name, resource, free(storm, name, resource, but_for=share))
     asked = requested(facts.pods_on(storm.all("Pod"), name))
     return {share: units for share, units in values.items() if units > 0 and units >= asked[share]}

@@ -1,0 +1,225 @@
+"""Bugs that are put into the rules on purpose, to show that the soak notices them."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple
+
+import pytest
+from msgspec.structs import replace
+
+from gpuhold.api.lifetimes import Lifetime
+from gpuhold.api.pod_status import PodStatus
+from gpuhold.api.usage import Price
+from gpuhold.binder import writer
+from gpuhold.kube.clock import Clock
+from gpuhold.rules.cache import cache, future_room, node_marks
+from gpuhold.rules.cache.cache import Cache
+from gpuhold.rules.cache.reactions import carriers
+from gpuhold.rules.cache.serving import Serving
+from gpuhold.rules.cache.view import View
+from gpuhold.rules.engine import waiting_writes
+from gpuhold.rules.fit import lifetimes
+from gpuhold.rules.fit.blocks import BlocksFit
+from gpuhold.rules.output.writes import Outcome
+from gpuhold.rules.reports import budgets as budgets_report
+from gpuhold.rules.reports import metering, pods_with_shares
+from gpuhold.rules.reports import node_marks as marks_report
+from gpuhold.rules.steps import bill_on_demand_pods, book_reservations, close_periods, expire_claims
+from gpuhold.rules.steps.order_blocks import _Batch
+from gpuhold.rules.steps.shared import block_ends, claim_writes
+from gpuhold.rules.steps.shared.claim_writes import end_hold
+from gpuhold.rules.steps.shared.plan import NOTHING
+from soak.run import run
+
+STEPS, SEEDS = 300, 200
+
+
+class Plant(NamedTuple):
+    apply: Callable
+    scene: str
+    complaint: str
+
+
+PLANTS = []
+
+
+def plant(scene, complaint):
+    def register(function):
+        PLANTS.append(Plant(function, scene, complaint))
+        return function
+
+    return register
+
+
+def first_catch(plant):
+    """The first complaint of the sort that this bug should cause, or None."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        plant.apply(monkeypatch)
+        for seed in range(SEEDS):
+            try:
+                run(plant.scene, seed, STEPS)
+            except AssertionError as error:
+                if re.search(plant.complaint, str(error)):
+                    return str(error)
+    return None
+
+
+@plant("rush", "is promised|is exceeded|lost its node")
+def take_silence_for_a_refusal(monkeypatch):
+    real = writer._outcome_of
+    monkeypatch.setattr(writer, "_outcome_of", lambda write, error: real(write, error) or Outcome.REFUSED)
+
+
+@plant("pins", "lost its node|without its claims")
+def move_claims_under_their_pods(monkeypatch):
+    monkeypatch.setattr(View, "is_pinned", lambda self, claim: False)
+
+
+@plant("pins", "holds, records")
+def skip_the_usage_record(monkeypatch):
+    monkeypatch.setattr(View, "is_recorded", lambda self, claim: True)
+
+
+@plant("rush", "is promised|is exceeded")
+def book_nothing(monkeypatch):
+    monkeypatch.setattr(Cache, "book", lambda self, key, booking: None)
+
+
+@plant("cards", "cards, and . are sold")
+def forget_renames(monkeypatch):
+    monkeypatch.setattr(View, "renamed_units", lambda self, node, resource: 0)
+
+
+@plant("cards", "sold as other hardware")
+def ignore_hardware(monkeypatch):
+    monkeypatch.setattr(Serving, "other_hardware", lambda *_: [])
+
+
+@plant("pins", "at the wrong time")
+def trust_the_machines_clock(monkeypatch):
+    monkeypatch.setattr(Clock, "observe", lambda *_: None)
+
+
+@plant("pins", "ran after the bill's end")
+def bill_to_the_first_containers_end(monkeypatch):
+    ends = lambda status, *_: min(filter(None, (each.finished_at for each in status.container_statuses)), default=None)  # noqa: E731
+    monkeypatch.setattr(PodStatus, "finished_at", ends)
+
+
+@plant("shares", "were handed on")
+def hand_over_at_once(monkeypatch):
+    monkeypatch.setattr(waiting_writes, "handovers_of", lambda *_: [])
+
+
+@plant("shares", "stays on units")
+def spare_trespassers(monkeypatch):
+    monkeypatch.setattr(pods_with_shares, "is_trespassing", lambda *_: False)
+
+
+@plant("shares", "is deleted, but had room")
+def delete_any_pod(monkeypatch):
+    monkeypatch.setattr(pods_with_shares, "is_trespassing", lambda *_: True)
+
+
+@plant("shares", "fails with OutOf")
+def change_shares_in_place(monkeypatch):
+    monkeypatch.setattr(marks_report, "_may_get_pods", lambda *_: False)
+
+
+@plant("shares", "has the shares")
+def offer_held_units(monkeypatch):
+    monkeypatch.setattr(node_marks, "_free_units", lambda view, node, _, resource: view.supply.served(node, resource))
+
+
+@plant("shares", "only a part of its blocks")
+def grant_what_is_bound(monkeypatch):
+    real = _Batch.plan
+    monkeypatch.setattr(_Batch, "plan", lambda self: self._grant() if self._bound else real(self))
+
+
+@plant("shares", "was never granted")
+def bill_ungranted_blocks(monkeypatch):
+    monkeypatch.setattr(block_ends, "replace", lambda status, recorded_hold=None, **more: replace(status, **more))
+
+
+@plant("shares", "is billed .*, and not")
+def bill_from_the_attachment(monkeypatch):
+    real = bill_on_demand_pods._start
+    monkeypatch.setattr(
+        bill_on_demand_pods, "_start", lambda context, pod, claim: real(context, replace(pod, scheduled_at=None), claim)
+    )
+
+
+@plant("shares", "ran after the bill of its blocks")
+def bill_blocks_until_their_deletion(monkeypatch):
+    monkeypatch.setattr(block_ends, "end_hold", lambda context, block, _: end_hold(context, block, block.deleted))
+
+
+@plant("shares", "is exceeded")
+def count_pods_only_on_their_node(monkeypatch):
+    for module in (carriers, cache):
+        monkeypatch.setattr(module, "count_against_budgets", lambda *_: None)
+
+
+@plant("shares", "waits although it fits")
+def never_wake_a_reservation(monkeypatch):
+    monkeypatch.setattr(BlocksFit, "is_met", lambda *_: False)
+
+
+@plant("time", "nobody asked for")
+def end_a_minute_early(monkeypatch):
+    real = Lifetime.end
+    monkeypatch.setattr(Lifetime, "end", lambda *args: (end := real(*args)) and end - timedelta(minutes=1))
+
+
+@plant("time", "outlasts its end")
+def set_no_timer_for_an_end(monkeypatch):
+    monkeypatch.setattr(expire_claims, "warn_of_the_end", lambda *_: NOTHING)
+
+
+@plant("time", "is not extended")
+def refuse_every_extension(monkeypatch):
+    monkeypatch.setattr(lifetimes, "_crosses_a_booking", lambda *_: lifetimes.Refusal(lifetimes.Reason.BOOKED, "no"))
+
+
+@plant("time", "that are booked")
+def sell_booked_units(monkeypatch):
+    monkeypatch.setattr(future_room.Timeline, "room_beside_bookings", lambda *_, **__: None)
+
+
+@plant("time", "is not told of its risk")
+def keep_bookings_on_failed_nodes(monkeypatch):
+    monkeypatch.setattr(book_reservations, "booked_units_left", lambda *_: 1000)
+
+
+@plant("time", "outlasts its use")
+def bill_the_downtime_past_an_end(monkeypatch):
+    for module in (claim_writes, expire_claims):
+        monkeypatch.setattr(module, "billed_until", lambda context, claim, moment: moment)
+
+
+@plant("time", "at the wrong price|the account of")
+def charge_on_demand_like_a_hold(monkeypatch):
+    real = Price.rate
+    monkeypatch.setattr(Price, "rate", lambda self, _: real(self, "Held"))
+
+
+@plant("time", "no record of the last period")
+def sleep_through_midnight(monkeypatch):
+    monkeypatch.setattr(close_periods, "next_period", lambda now, _: now + timedelta(days=3))
+
+
+@plant("time", "the account of")
+def leave_open_holds_out_of_accounts(monkeypatch):
+    monkeypatch.setattr(metering, "_unrecorded", lambda *_: ())
+
+
+@plant("time", "miscounts its hours")
+def never_run_out_of_hours(monkeypatch):
+    monkeypatch.setattr(budgets_report, "runs_out_at", lambda *_: None)
+
+
+@plant("time", "a stopped budget allows")
+def ignore_stopped_budgets(monkeypatch):
+    monkeypatch.setattr(View, "stopping_budgets", lambda *_: [])

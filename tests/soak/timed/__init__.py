@@ -1,0 +1,1 @@
+"""What time adds to the runs in on-demand mode: ends, bookings, prices, usage periods and budgets' hours."""
