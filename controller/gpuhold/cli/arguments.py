@@ -2,7 +2,6 @@
 
 import re
 from argparse import ArgumentTypeError
-from datetime import datetime, timezone
 
 from gpuhold.api import kinds, names
 from gpuhold.api.kinds import Kind
@@ -12,10 +11,7 @@ LABEL_GROUPING = "label:"
 GROUPINGS = ("namespace", "class", "claim", "reservation", "type", "price", "budget", f"{LABEL_GROUPING}KEY")
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
-_DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?))?")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?")
 _LONGEST_LABEL = 63
-_FORMS = "write 2026-12, 2026-12-01 or 2026-12-01T09:30:00Z"
 # Without "vms", which is a likely name for a namespace.
 _SHORT_NAMES = {
     kinds.CLAIM: (),
@@ -105,30 +101,3 @@ def groupings(text: str) -> list[str]:
         else:
             raise ArgumentTypeError(f"{text[:80]!r} is not a combination of {','.join(GROUPINGS)}")
     return chosen
-
-
-def moment(text: str) -> datetime:
-    """A month or a day means its first instant in UTC."""
-    typed = text.strip().upper()
-    try:
-        if date := _DATE.fullmatch(typed):
-            return datetime(int(date[1]), int(date[2]), int(date[3] or 1), tzinfo=timezone.utc)
-        if time := _TIME.fullmatch(typed):
-            day, minute, second, fraction, zone = time.groups()
-            if not zone:
-                raise ArgumentTypeError(f"{text!r} is ambiguous without a time zone; add Z for UTC, or one like +01:00")
-            spelt = f"{day} {minute}{second or ':00'}{(fraction or '.0')[:7]}{zone.replace('UTC', 'Z')}"
-            return datetime.strptime(spelt, "%Y-%m-%d %H:%M:%S.%f%z").astimezone(timezone.utc)
-    except (ValueError, OverflowError):
-        raise ArgumentTypeError(f"{text!r} is not in the calendar; {_FORMS}") from None
-    if re.fullmatch(r"\d\d?[-/.]\d\d?([-/.]\d{2,4})?", typed):
-        raise ArgumentTypeError(f"{text!r} is ambiguous, as countries order day and month differently; {_FORMS}")
-    raise ArgumentTypeError(f"{text[:80]!r} is not a date; {_FORMS}")
-
-
-def month(text: str) -> tuple[datetime, datetime]:
-    date = _DATE.fullmatch(text.strip())
-    if not date or date[3]:
-        raise ArgumentTypeError(f"{text[:80]!r} is not a month; write it like 2026-12")
-    start = moment(text)
-    return start, start.replace(year=start.year + start.month // 12, month=start.month % 12 + 1)

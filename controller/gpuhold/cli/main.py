@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -35,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KubeError as error:
         advice = ". Check --kubeconfig and --context." if isinstance(error, UnreachableError) else ""
         problem = f"error: {error}{advice}"
+    except ArgumentTypeError as error:  # What a time such as "monday" means is known only once we are connected.
+        problem, status = f"error: {error}.", 2
     except DecodeError as error:
         problem = f"error: The server's answer is unreadable ({error}). Check that it is the API server you mean."
     except KeyboardInterrupt as stop:

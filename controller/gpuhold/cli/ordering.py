@@ -13,9 +13,12 @@ from msgspec import DecodeError
 from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
+from gpuhold.api.lifetimes import UNLIMITED, Lifetime
 from gpuhold.api.reservations import Reservation
 from gpuhold.cli.output import some, tell
-from gpuhold.cli.session import NOUNS, SOURCES, CommandError, ForbiddenError, NotServedError, Order, Session
+from gpuhold.cli.session import INSTALL, NOUNS, SOURCES, CommandError, ForbiddenError, NotServedError, Order, Session
+from gpuhold.cli.timing import check_new_lifetime, lifetime_of, lifetime_spec
+from gpuhold.cli.views.lifetimes import has_expired, lifetime_text, order_anew, subject_of
 from gpuhold.flags import duration
 from gpuhold.kube.errors import ApiError, KubeError
 from gpuhold.kube.retries import BUSY
@@ -71,12 +74,15 @@ async def order_and_follow(
         if waits and found.waiting and not is_held(found) and found.waiting.message not in told:
             told.add(found.waiting.message)
             tell(f"Waiting ({found.waiting.reason}): {found.waiting.message}", "yellow")
-        return is_held(found) or bool(found.deleted) or bool(found.waiting and not waits)
+        return is_held(found) or has_expired(found) or bool(found.deleted) or bool(found.waiting and not waits)
 
     latest = await follow(session, order, is_settled, time_to_wait(options))
     if not latest or latest.deleted:
         session.afterword.text = ""
         raise CommandError(f"{title_of(kind, order.name)} was released before it was held.")
+    if has_expired(latest):
+        session.afterword.text = ""
+        raise CommandError(f"{title_of(kind, order.name)} has expired, which is final; {order_anew(latest)}.")
     return latest
 
 
@@ -93,6 +99,15 @@ async def _order_once(
     session: Session, options: Namespace, kind: Kind, spec: Mapping[str, object], check_same: Callable[[Ordered], None]
 ) -> Ordered:
     name, title = options.claim, title_of(kind, options.claim)
+    # Before the times are worked out, since the answer sets the clock.
+    classes = (await session.view([kinds.CLASS])).classes
+    now = session.now()
+    lifetime = lifetime_of(options, now)
+    if lifetime.start_at and kind is kinds.CLAIM:
+        raise CommandError(
+            "A claim starts at once, and only a reservation can be booked for later. "
+            f"Run 'kubectl gpu reserve {name}' with the same flags; its pods and VMs need not name it."
+        )
 
     async def find_existing() -> Ordered | None:
         found: list[Ordered] = await session.orders(kind, session.namespace, name)
@@ -100,17 +115,20 @@ async def _order_once(
             session.afterword.text = ""
             if existing.deleted:
                 raise CommandError(f"{title} is still being released. Wait for that, or choose another name.")
-            check_same(existing)
+            if not has_expired(existing):
+                check_same(existing)
+                _check_same_times(existing, lifetime)
             return existing
         return None
 
     if existing := await find_existing():
         return existing
+    check_new_lifetime(lifetime, now)
     # The webhook would queue a mistyped class for ever.
-    classes = (await session.view([kinds.CLASS])).classes
     if options.class_name not in classes:
         raise CommandError(f"There is no class {options.class_name}. The catalog has: {some(classes) or 'nothing'}.")
     metadata = {"name": name, "annotations": {names.WAIT_ANNOTATION: "true"} if wants_to_wait(options) else {}}
+    spec = {**spec, **lifetime_spec(lifetime)}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
     session.afterword.text = f"The order may have arrived, and then {_billing(kind, session.namespace, name)}"
     try:
@@ -121,7 +139,19 @@ async def _order_once(
             return existing
         session.afterword.text = ""
         raise
-    return cast(Ordered, SOURCES[kind].decode(created))
+    order = cast(Ordered, SOURCES[kind].decode(created))
+    if lifetime != UNLIMITED and order.lifetime == UNLIMITED:
+        session.afterword.text = f"The order stands, and {_billing(kind, session.namespace, name)}"
+        raise CommandError(f"The cluster has dropped the times, as its CRDs are too old. Run '{INSTALL}'.")
+    return order
+
+
+def _check_same_times(existing: Order, wanted: Lifetime) -> None:
+    if existing.lifetime != wanted:
+        has = f"{title_of(existing.kind, existing.name)} exists, {lifetime_text(existing.lifetime)}"
+        if existing.lifetime.start_at != wanted.start_at:
+            raise CommandError(f"{has}; its start cannot change. Release it, or choose another name.")
+        raise CommandError(f"{has}. To move its end, use 'kubectl gpu extend {subject_of(existing)}'.")
 
 
 def _billing(kind: Kind, namespace: str, name: str) -> str:
@@ -137,13 +167,14 @@ async def send(session: Session, method: str, path: str, body: object, failure: 
             return b""  # Perhaps by an earlier try, whose answer was lost.
         if error.status in BUSY:
             raise CommandError(f"The API server at {session.client.server} is busy or unavailable: {error}.") from None
-        if re.search(r" cannot (create|delete) resource ", error.message):
+        if re.search(r" cannot (create|delete|patch) resource ", error.message):
             kind = kinds.RESERVATION if f"/{kinds.RESERVATION.plural}" in path else kinds.CLAIM
             cause = f"you may not manage {kind.name}s in namespace {session.namespace}; ask for its admin role"
         else:
             cause = re.sub(r'^admission webhook "[^"]*" denied the request: ', "", error.message).rstrip(".")
         # The webhook speaks to those who write manifests.
         cause = re.sub(rf"[^;.]*{re.escape(names.WAIT_ANNOTATION)}.*", " with --wait it is queued instead", cause)
+        cause = cause.replace("leave out startAt", "leave out --from")
         raise RefusedError(f"{failure}: {cause}.", error.status) from None
 
 

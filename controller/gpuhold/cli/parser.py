@@ -9,12 +9,15 @@ from typing import Any, NoReturn
 from gpuhold.cli import arguments
 from gpuhold.cli.command import Command
 from gpuhold.cli.commands import (
+    budget,
+    calendar,
     claim,
     claims,
     classes,
     doctor,
     drain_preview,
     explain,
+    extend,
     nodes,
     release,
     reservations,
@@ -26,7 +29,10 @@ from gpuhold.cli.output import tell
 # In the order of --help: those for tenants, then those for administrators.
 COMMANDS = tuple(
     module.COMMAND
-    for module in (classes, claims, claim, reservations, reserve, release, explain, nodes, drain_preview, usage, doctor)
+    for module in (
+        *(classes, claims, claim, reservations, reserve, extend, release, explain, budget, usage, calendar),
+        *(nodes, drain_preview, doctor),
+    )
 )
 
 _OVERVIEW = """\
@@ -35,6 +41,7 @@ examples:
   kubectl gpu reserve team --class l40s --replicas 6   six GPUs for my pods
   kubectl gpu claim train --class l40s --count 2       two for one pod or VM
   kubectl gpu explain train                            why does it wait?
+  kubectl gpu budget                                   what may I use, at what cost?
 
 'kubectl gpu COMMAND --help' has each command's flags and examples."""
 

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from gpuhold.cli.arguments import moment
 from gpuhold.cli.parser import parse_options
+from gpuhold.cli.times import moment
 from lab.plugin import run
 
 COMMANDS = (
@@ -14,7 +14,10 @@ COMMANDS = (
     "claim",
     "reservations",
     "reserve",
+    "extend",
     "release",
+    "budget",
+    "calendar",
     "explain",
     "drain-preview",
     "usage",

@@ -66,11 +66,12 @@ def _csv(tally: Tally) -> Table:
     """The columns of --cost come last, so that the others keep their places."""
     start, end = map(stamp, tally.window)
     shown = None if tally.with_cost else len(tally.by) + 3
-    rows = [
-        (*row.group, f"{row.hours:.6f}", start, end, row.seconds, _cost_of(row), row.currency)[:shown]
-        for row in tally.rows()
+    rows: list[tuple[Cell, ...]] = [
+        (*row.group, f"{row.hours:.6f}", start, end, row.seconds, _cost_of(row), row.currency) for row in tally.rows()
     ]
-    return Table((*tally.by, "gpu_hours", "from", "to", "gpu_seconds", "cost", "currency")[:shown], rows)
+    return Table(
+        (*tally.by, "gpu_hours", "from", "to", "gpu_seconds", "cost", "currency")[:shown], [row[:shown] for row in rows]
+    )
 
 
 def _data(tally: Tally) -> dict[str, Any]:

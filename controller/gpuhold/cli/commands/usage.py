@@ -9,7 +9,7 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds
 from gpuhold.api.usage import MONTH, UsageRecord, period_start
-from gpuhold.cli import arguments
+from gpuhold.cli import arguments, times
 from gpuhold.cli.billing.accounts import add_account, check_accounts_can_answer
 from gpuhold.cli.billing.records import RecordReader, swept_within
 from gpuhold.cli.billing.reports import STATEMENT_GROUPINGS, statement, usage_report
@@ -124,9 +124,9 @@ def grouping(chosen: Sequence[str] | None) -> list[str]:
 
 def _add_arguments(parser: ArgumentParser) -> None:
     flag = parser.add_argument
-    flag("--from", dest="start", type=arguments.moment, metavar="DATE", help="included (default: the month's start)")
-    flag("--to", dest="end", type=arguments.moment, metavar="DATE", help="not included (default: now)")
-    flag("--month", type=arguments.month, metavar="YYYY-MM", help="one whole month, instead of --from and --to")
+    flag("--from", dest="start", type=times.moment, metavar="DATE", help="included (default: the month's start)")
+    flag("--to", dest="end", type=times.moment, metavar="DATE", help="not included (default: now)")
+    flag("--month", type=times.month, metavar="YYYY-MM", help="one whole month, instead of --from and --to")
     flag("--by", type=arguments.groupings, action="extend", metavar="A,B", help=f"of {', '.join(arguments.GROUPINGS)}")
     flag("--cost", action="store_true", help="add the cost, with a row for each currency")
     flag("--statement", action="store_true", help="one namespace's bill: a line for each class, type and price")

@@ -6,12 +6,12 @@ import msgspec
 import pytest
 
 from gpuhold.api.usage import UsageRecord
-from gpuhold.cli.arguments import moment
 from gpuhold.cli.billing.records import RecordReader
 from gpuhold.cli.billing.tally import Tally, Window
 from gpuhold.cli.commands.usage import grouping, window_of
 from gpuhold.cli.parser import parse_options
 from gpuhold.cli.session import CommandError
+from gpuhold.cli.times import moment
 from lab.objects import gpu_claim, gpu_class, namespace, node
 from lab.paper_cluster import PaperCluster
 
