@@ -18,7 +18,8 @@ def test_doctor_names_every_missing_crd(control_plane):
     result = Plugin(control_plane.kubeconfig)("doctor")
     assert result.status == 1
     assert result.rows[:2] == [
-        "fault crds missing: GPUBudget, GPUClaim, GPUClass, GPUNode, GPUReservation, GPUSettings, GPUUsageRecord",
+        "fault crds missing: GPUAccount, GPUBudget, GPUClaim, GPUClass, GPUNode, GPUReservation, GPUSettings, "
+        "GPUUsageRecord",
         "Fix: run 'ansible-playbook gpuhold.k8s.install'",
     ]
 

@@ -17,7 +17,16 @@ from gpuhold.kube.errors import ApiError
 from gpuhold.kube.lease import DURATION, RENEW_DEADLINE
 from gpuhold.rules.config import Config
 
-_OURS = (kinds.GPU_NODE, kinds.CLASS, kinds.CLAIM, kinds.RESERVATION, kinds.BUDGET, kinds.USAGE_RECORD, kinds.SETTINGS)
+_OURS = (
+    kinds.GPU_NODE,
+    kinds.CLASS,
+    kinds.CLAIM,
+    kinds.RESERVATION,
+    kinds.BUDGET,
+    kinds.USAGE_RECORD,
+    kinds.ACCOUNT,
+    kinds.SETTINGS,
+)
 # What goes wrong without each webhook.
 _WEBHOOKS = {
     f"claims.{names.GROUP}": (Level.FAULT, "orders are not checked when they are made"),

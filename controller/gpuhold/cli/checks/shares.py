@@ -49,11 +49,12 @@ async def check_shares(session: Session, view: View, namespace: str | None) -> l
     if not view.cluster_settings.publishes_shares:
         return findings_of("shares", unpublished(view), "none are published, and none are needed")
 
-    async def look_again() -> set[tuple[str, str]]:
-        return wrong_shares(await session.view(VIEW_KINDS))
+    async def look() -> set[tuple[str, str]]:
+        # A budget that is suspended or out of hours withdraws its namespaces' shares.
+        return wrong_shares(await session.view((*VIEW_KINDS, kinds.NAMESPACE, kinds.BUDGET, kinds.ACCOUNT)))
 
     problems = [*await _missing_right(session, view, namespace)]
-    if wrong := await _lasting(wrong_shares(view), look_again):
+    if wrong := await _lasting(await look(), look):
         message = "a share is missing or wrong, so pods cannot start there, or can take held GPUs: " + some(
             f"{share} on {node}" for node, share in wrong
         )

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from rich.text import Text
@@ -16,6 +17,7 @@ from gpuhold.cli.output import Block, Cell, Report, Table, draws_blocks, plural,
 from gpuhold.cli.session import FLEET, CommandError, ForbiddenError, Session
 from gpuhold.cli.timing import TIME_HELP, day_note
 from gpuhold.cli.views.calendar import AT_RISK, BOOKED, HELD, Entry, Step, entries_of, steps_of
+from gpuhold.cli.views.lifetimes import stamp_or_none
 from gpuhold.rules.cache.view import View
 
 _USUAL_SPAN = timedelta(weeks=4)
@@ -113,11 +115,11 @@ def _cells(state: str, count: int) -> Text:
 
 def _entry_row(entry: Entry, window: Window) -> tuple[Cell, ...]:
     edges = [window.start + (window.end - window.start) * number / _CELLS for number in range(_CELLS + 1)]
-    covered = [_touches(entry, *cell) for cell in zip(edges, edges[1:], strict=False)]
+    covered = [_touches(entry, *cell) for cell in pairwise(edges)]
     before, during = covered.index(True), sum(covered)
     line = Text.assemble(_cells(_FREE, before), _cells(entry.state, during), _cells(_FREE, _CELLS - before - during))
     name = "/".join(filter(None, [entry.namespace, entry.name]))
-    return name, entry.state, entry.units, *(stamp(each) if each else None for each in (entry.start, entry.end)), line
+    return name, entry.state, entry.units, stamp_or_none(entry.start), stamp_or_none(entry.end), line
 
 
 def _step_row(step: Step) -> tuple[Cell, ...]:

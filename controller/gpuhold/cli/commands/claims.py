@@ -17,6 +17,8 @@ async def run(session: Session, _: Namespace) -> Report:
     hints: list[str | Text] = [] if claims else [f"There are no claims in {place(session.namespace)}."]
     if waiting := next((claim for claim in claims if claim.waiting), None):
         hints.append(f"To learn why a claim waits: kubectl gpu explain {waiting.name} -n {waiting.namespace}")
+    if any(claim.expired for claim in claims):
+        hints.append("An Expired claim holds and costs nothing. It stays until 'kubectl gpu release' deletes it.")
     if any(claim.reservation for claim in claims):
         hints.append("'kubectl gpu reservations' shows how much of each reservation is in use.")
     table = claims_table(claims, session.now(), with_namespace=not session.namespace)

@@ -17,7 +17,7 @@ from gpuhold.cli.session import EVERYTHING, NOUNS, CommandError, ForbiddenError,
 from gpuhold.kube.reflector import header_of
 from gpuhold.rules.cache.view import View
 
-_IN_A_NAMESPACE = (kinds.CLAIM, kinds.RESERVATION, kinds.POD, kinds.VMI, kinds.VM, kinds.VOLUME_CLAIM)
+_IN_A_NAMESPACE = (kinds.CLAIM, kinds.RESERVATION, kinds.ACCOUNT, kinds.POD, kinds.VMI, kinds.VM, kinds.VOLUME_CLAIM)
 _POD_MAKERS = ("deployment", "deploy", "statefulset", "sts", "daemonset", "replicaset", "cronjob", "job")
 
 

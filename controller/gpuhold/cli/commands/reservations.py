@@ -11,8 +11,8 @@ from gpuhold.cli.views.reservations import reservations_table, summary
 
 
 async def run(session: Session, _: Namespace) -> Report:
-    """Lists reservations. COUNT is the units of one block, and BLOCKS how many are held of those that are wanted.
-    HELD and USED are units; USED can lag by a few seconds."""
+    """Lists reservations. COUNT is the units of one block, and BLOCKS how many are held, or booked, of those that
+    are wanted. HELD and USED are units; USED can lag by a few seconds."""
     found = await session.reservations(session.namespace)
     hints: list[str | Text] = [] if found else [f"There are no reservations in {place(session.namespace)}."]
     if waiting := next((each for each in found if each.waiting), None):

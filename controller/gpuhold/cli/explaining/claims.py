@@ -10,7 +10,8 @@ from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.meta import find_condition
 from gpuhold.cli.explaining.budgets import Budgets, budgets_of, budgets_table
-from gpuhold.cli.explaining.fixes import claim_fixes, is_with_the_scheduler, waiter_fix
+from gpuhold.cli.explaining.fixes import claim_fixes, is_with_the_scheduler, waiter_fixes
+from gpuhold.cli.explaining.lifetimes import time_fields, time_fixes
 from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, stamp
 from gpuhold.cli.views import claims, classes
 from gpuhold.cli.views.waiters import Waiter, waiters_of
@@ -31,9 +32,11 @@ def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, wi
     budgets = _budgets(view, claim, gpu_class) if is_judged and gpu_class else []
     nodes = verdicts(view, claim, now) if is_judged else []
     waiters = waiters_of(view, claim, sees_all=sees_all) if with_waiters else []
-    fixes = claim_fixes(view, claim, budgets, nodes if is_judged else None)
+    fixes = time_fixes(view, claim, now)
+    if fixes is None:
+        fixes = claim_fixes(view, claim, budgets, nodes if is_judged else None)
     if waiters and not fixes:
-        fixes += filter(None, [waiter_fix(waiters[0], [claim])])
+        fixes += waiter_fixes(view, waiters[0], [claim], claim.namespace, now)
 
     blocks = [*_summary(view, claim, gpu_class), *fix_fields(fixes)]
     if waiters:
@@ -80,6 +83,7 @@ def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block
     blocks: list[Block] = [
         Field("Claim:", f"{claim.key}, {units_of(claim.count, claim.class_name)}"),
         Field("State:", Text.assemble(claims.phase_of(claim), _state(view, claim))),
+        *time_fields(view, claim),
     ]
     if name := claims.reservation_of(claim):
         blocks.append(
@@ -100,6 +104,11 @@ def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block
 
 def _state(view: View, claim: Claim) -> str:
     status, user = claim.status, claims.user_of(claim)
+    if claim.expired:
+        return "; it holds nothing, and is no longer billed"
+    if claim.spot and claim.holds and status.held_since:
+        since = stamp(status.held_since)
+        return f" on node {claim.node}, used by {user}; billed since {since}, but anyone else may take its GPUs"
     if claim.holds and status.held_since:
         use = f"used by {user}" if user else "in use" if view.is_in_use(claim) else "idle"
         return f" on node {claim.node}, {use}; held and billed since {stamp(status.held_since)}"

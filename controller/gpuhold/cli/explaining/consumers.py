@@ -12,7 +12,7 @@ from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Consumer, Pod
 from gpuhold.cli.explaining.claims import explain_claim, fix_fields
 from gpuhold.cli.explaining.draws import draw_fixes, waiter_on
-from gpuhold.cli.explaining.fixes import waiter_fix
+from gpuhold.cli.explaining.fixes import waiter_fixes
 from gpuhold.cli.explaining.reservations import explain_reservation
 from gpuhold.cli.output import Block, Field, Report
 from gpuhold.cli.views.claims import workload_of
@@ -34,7 +34,7 @@ def explain_consumer(view: View, ref: ObjectRef, now: datetime, *, sees_all: boo
     keys = consumer.claim_keys() if consumer else vm.claim_keys if vm else ()
     claims = [view.claims[key] for key in keys if key in view.claims]
     reports = [explain_claim(view, each, now, sees_all=sees_all, with_waiters=False) for each in claims]
-    own_fixes = list(filter(None, [waiter and waiter_fix(waiter, claims)]))
+    own_fixes = waiter_fixes(view, waiter, claims, ref.key.partition("/")[0], now) if waiter else []
     of_reservations = []
     if isinstance(consumer, Pod):
         for key in draws_of(consumer):

@@ -13,11 +13,13 @@ from gpuhold.api.names import Reason
 from gpuhold.api.pods import Pod
 from gpuhold.api.reservations import Reservation
 from gpuhold.api.shares import parse_share
-from gpuhold.cli.output import plural, some
+from gpuhold.cli.output import plural, some, stamp
 from gpuhold.cli.views.claims import workload_of
 from gpuhold.cli.views.classes import largest_order
+from gpuhold.cli.views.lifetimes import has_expired
 from gpuhold.cli.views.occupancy import binder_config
 from gpuhold.cli.views.reservations import Holding, draws_of, pods_of, scale_command, user_names
+from gpuhold.cli.views.stops import STOPS, stop_fixes, stop_of
 from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter, other_gate_fix, scheduler_says
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.blocks import check_blocks, place_blocks
@@ -26,6 +28,7 @@ from gpuhold.rules.fit.order_checks import Failure
 FULL = "ReservationFull"
 EMPTY = "ReservationEmpty"
 GONE = "ReservationGone"
+SCHEDULED = "ReservationScheduled"
 
 
 def waiter_on(view: View, pod: Pod, key: str, holdings: Sequence[Holding]) -> Waiter | None:
@@ -36,9 +39,15 @@ def waiter_on(view: View, pod: Pod, key: str, holdings: Sequence[Holding]) -> Wa
     reservation = view.reservations.get(key)
     if reservation.deleted if reservation else view.availability(kinds.RESERVATION) is not Availability.UNREADABLE:
         return Waiter(name, GONE, f"{title} has been deleted")
+    if reservation and has_expired(reservation):
+        return Waiter(name, GONE, f"{title} has expired")
+    if stop := stop_of(view, pod.namespace):
+        return Waiter(name, stop.reason.value, stop.message)
     if gates := pod.other_gates:
         return Waiter(name, Reason.OTHER_GATE.value, f"it has the scheduling gate {some(gates)}")
     offered = sum(each.offered for each in holdings)
+    if not offered and reservation and (start := reservation.lifetime.start_at) and reservation.booked_blocks:
+        return Waiter(name, SCHEDULED, f"{title} starts at {stamp(start)}")
     if not offered:
         return Waiter(name, EMPTY, f"{title} holds no GPUs")
     # Its own units count as used on the node that its volume is being made for.
@@ -66,6 +75,10 @@ def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequenc
         return [f"create {waiter.name} again; the binder deletes its pod, so that a controller does that by itself"]
     if waiter.reason == Reason.OTHER_GATE:
         return [other_gate_fix(waiter)]
+    if waiter.reason in STOPS:
+        return stop_fixes(view, pod.namespace, now)
+    if waiter.reason == SCHEDULED:
+        return ["wait: it starts by itself once the reservation has"]
     if waiter.reason == UNANSWERED:
         return [ASK_DOCTOR]
     if waiter.reason == UNSCHEDULABLE:

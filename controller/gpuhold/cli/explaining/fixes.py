@@ -1,6 +1,7 @@
 """What would get a claim its units. Each fix works by itself."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from gpuhold.api.claims import Claim
 from gpuhold.api.names import Reason
@@ -8,6 +9,7 @@ from gpuhold.cli.explaining.budgets import Budgets, raises
 from gpuhold.cli.output import plural
 from gpuhold.cli.views.claims import user_of
 from gpuhold.cli.views.classes import largest_order
+from gpuhold.cli.views.stops import STOPS, stop_fixes
 from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter, other_gate_fix
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.cache.view import View
@@ -38,6 +40,8 @@ def claim_fixes(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verd
         fixes.append(f"{how} under the same budget; 'kubectl gpu claims -n {claim.namespace}' lists yours")
     if claim.waits_for(Reason.CAPACITY) and not claim.consumer_uid:
         fixes += _order_less(view, claim, budgets, nodes)
+        if nodes is None and not claim.lifetime.end(claim.created):
+            fixes += _with_an_end(view, claim)
         fixes += _wait(claim, nodes)
     return fixes
 
@@ -48,8 +52,14 @@ def is_with_the_scheduler(view: View, claim: Claim) -> bool:
     return any(not pod.node for pod in pods)
 
 
-def waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
+def waiter_fixes(view: View, waiter: Waiter, claims: Sequence[Claim], namespace: str, now: datetime) -> list[str]:
     """For what is the pod's own trouble, and not that of its claims. The other messages carry their fix."""
+    if waiter.reason in STOPS:
+        return stop_fixes(view, namespace, now)
+    return list(filter(None, [_waiter_fix(waiter, claims)]))
+
+
+def _waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
     if waiter.reason == Reason.CLAIM_IN_USE:
         if users := sorted({user for claim in claims if (user := user_of(claim)) and user != waiter.name}):
             return f"stop {' and '.join(users)}; of those that wait, the oldest starts next"
@@ -99,6 +109,13 @@ def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verd
         # A pod's request cannot change.
         again = ", and create the pods and VMs that wait for it again" if claim_set.consumers else ""
         yield f"release it and order {count}{how}{again}"
+
+
+def _with_an_end(view: View, claim: Claim) -> Iterator[str]:
+    """A tenant sees no bookings. They are the likely cause if the class says that the order would fit."""
+    gpu_class = view.classes.get(claim.class_name)
+    if gpu_class and not claim.node_selector and (largest_order(gpu_class) or 0) >= claim.count:
+        yield "if the free units are booked for later, release it and order it with --for or --until"
 
 
 def _wait(claim: Claim, nodes: Sequence[Verdict] | None) -> Iterator[str]:

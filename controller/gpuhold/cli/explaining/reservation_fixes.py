@@ -52,8 +52,11 @@ def rooms_for(view: View, reservation: Reservation, gpu_class: GPUClass) -> list
 
 
 def lacking_blocks(view: View, reservation: Reservation) -> int:
-    """Those that it has yet to order. A Lost block is not ordered again."""
-    return 0 if reservation.deleted else max(reservation.replicas - len(sort_blocks(view, reservation.key).granted), 0)
+    """Those that it has yet to order. A Lost block is not ordered again, nor is a booked one."""
+    if reservation.closed_at:
+        return 0
+    has = reservation.booked_blocks or len(sort_blocks(view, reservation.key).granted)
+    return max(reservation.replicas - has, 0)
 
 
 def reservation_fixes(

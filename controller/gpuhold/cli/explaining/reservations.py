@@ -6,12 +6,14 @@ from typing import Any
 from rich.text import Text
 
 from gpuhold.api import kinds
+from gpuhold.api.names import Reason
 from gpuhold.api.reservations import Reservation
 from gpuhold.cli.explaining.budgets import budgets_of, budgets_table
 from gpuhold.cli.explaining.claims import fix_fields, left_out, waiters_table
 from gpuhold.cli.explaining.draws import draw_fixes, waiter_on
+from gpuhold.cli.explaining.lifetimes import booking_fixes, time_fields, time_fixes
 from gpuhold.cli.explaining.reservation_fixes import Room, lacking_blocks, reservation_fixes, rooms_for
-from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, stamp
+from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, some, stamp
 from gpuhold.cli.views import classes, reservations
 from gpuhold.cli.views.reservations import Holding, holdings_of, pods_of, user_names
 from gpuhold.rules.cache.view import Availability, View
@@ -19,6 +21,7 @@ from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.output.wording import blocks_of
 
 _MOST_ROWS = 10
+_NO_ROOM = (Reason.CAPACITY, Reason.BOOKING_AT_RISK)
 
 
 def explain_reservation(
@@ -28,11 +31,17 @@ def explain_reservation(
     judged = gpu_class if sees_all and reservation.waiting else None
     units = lacking_blocks(view, reservation) * reservation.count
     budgets = budgets_of(Trial(view), reservation.namespace, judged, units) if judged else []
-    rooms = rooms_for(view, reservation, judged) if judged else []
+    # What is free now says nothing of a later start.
+    is_for_later = (reservation.lifetime.start_at or now) > now
+    rooms = rooms_for(view, reservation, judged) if judged and not is_for_later else []
     pods = pods_of(view, reservation.key) if with_waiters else []
     waiting = [(pod, waiter) for pod in pods if (waiter := waiter_on(view, pod, reservation.key, holdings))]
     waiters = [waiter for _, waiter in waiting]
-    fixes = reservation_fixes(view, reservation, budgets, rooms if judged else None)
+    fixes = time_fixes(view, reservation, now)
+    if fixes is None and is_for_later and reservation.waiting and reservation.waiting.reason in _NO_ROOM:
+        fixes = booking_fixes(reservation)
+    elif fixes is None:
+        fixes = reservation_fixes(view, reservation, budgets, rooms if judged and not is_for_later else None)
     if waiting and not fixes:
         fixes = draw_fixes(view, *waiting[0], reservation.key, holdings, now)
 
@@ -77,6 +86,9 @@ def _summary(view: View, reservation: Reservation, holdings: list[Holding]) -> l
         used = sum(each.used for each in holdings) or reservation.status.used_units
         nodes = plural(sum(bool(each.held) for each in holdings), "node")
         state = f"; {plural(held, 'unit')} held and billed on {nodes}, {used} in use"
+    elif booked := reservation.status.booked_nodes:
+        units = plural(reservation.booked_blocks * reservation.count, "unit")
+        state = f"; {units} booked on {some(each.node_name for each in booked)}; not billed until it starts"
     elif waiting and waiting.last_transition_time:
         state = f", waiting since {stamp(waiting.last_transition_time)}; not billed"
     else:
@@ -84,10 +96,11 @@ def _summary(view: View, reservation: Reservation, holdings: list[Holding]) -> l
     blocks: list[Block] = [
         Field("Order:", f"reservation {reservation.key}, {blocks_of(reservation.replicas, reservation)}"),
         Field("State:", Text.assemble(reservations.phase_of(reservation), state)),
+        *time_fields(view, reservation),
     ]
     if waiting:
         blocks.append(Field("Waits:", Text.assemble((waiting.reason, "yellow"), f": {waiting.message}")))
-        if gpu_class and (largest := classes.largest_order(gpu_class)) is not None:
+        if gpu_class and not reservation.is_for_later and (largest := classes.largest_order(gpu_class)) is not None:
             free = plural(gpu_class.status.free or 0, "unit")
             blocks.append(Field("Class:", f"{free} free; the largest block that fits now is {largest}"))
     return blocks

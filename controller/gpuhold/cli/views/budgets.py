@@ -45,7 +45,7 @@ def budget_tables(budgets: Sequence[Summary], *, with_namespace: bool) -> list[B
     }
     terms_headers = ("BUDGET", "MAX-DURATION", "MAX-ADVANCE", "ON-EXHAUSTED", "PRIORITY")
     terms_table = Table(terms_headers, [(name, *each) for name, each in terms.items()])
-    return [Table(headers, rows), *(["", terms_table] if terms else [])]
+    return [Table(headers, rows), "", terms_table] if terms else [Table(headers, rows)]
 
 
 def _summary(

@@ -6,6 +6,7 @@ from enum import Enum
 from msgspec.json import decode
 
 from gpuhold.api.meta import Metadata, Wire
+from gpuhold_host.id_forms import Key, read_id
 
 
 class Health(str, Enum):
@@ -88,8 +89,21 @@ def card_health(status: HostStatus, lost: Mapping[str, int]) -> dict[str, Health
         if len(alike) <= lost.get(resource, 0) - len(missing.get(resource, ())):
             health |= {card.pci_address: Health.UNHEALTHY for card in alike}
         named = {name for card in status.devices for name in (card.pci_address, str(card.iommu_group))}
-        # A shared card has an ID for each replica, such as GPU-1::0.
-        gone = dict.fromkeys(each.partition("::")[0] for each in missing.get(resource, ()))
+        gone = dict.fromkeys(filter(None, map(_card_of, missing.get(resource, ()))))
         if len(gone) > len(failing):
             health |= {name: Health.GONE for name in gone if name not in named}
     return health
+
+
+def _card_of(device_id: str) -> str | None:
+    """A shared or divided card has an ID for each part, such as GPU-1::0. None if the ID does not tell its card."""
+    read = read_id(device_id)
+    if not read:
+        return device_id.partition("::")[0]
+    if read.form.key is Key.AMD_PARTITION:
+        return None
+    if read.form.key is Key.ADDRESS:
+        return read.key
+    start = device_id.lower().index(read.key)
+    # A minor number alone would say nothing.
+    return device_id[0 if read.form.key is Key.NVIDIA_MINOR else start : start + len(read.key)]

@@ -11,6 +11,7 @@ from gpuhold.api.claims import Claim
 from gpuhold.api.names import Phase
 from gpuhold.api.pods import Pod
 from gpuhold.cli.output import Cell, Table
+from gpuhold.cli.views.lifetimes import end_of, ends_summary, stamp_or_none
 
 _STYLES = {
     Phase.PENDING: "yellow",
@@ -22,15 +23,18 @@ _STYLES = {
 
 
 def claims_table(claims: Sequence[Claim], now: datetime, *, with_namespace: bool) -> Table:
-    headers = ("NAMESPACE", "NAME", "CLASS", "COUNT", "PHASE", "NODE", "USED-BY", "WAITING", "AGE")
+    headers = ("NAMESPACE", "NAME", "CLASS", "COUNT", "PHASE", "NODE", "USED-BY", "WAITING", "AGE", "ENDS")
     first = 0 if with_namespace else 1
+    # The column is there only where it says something.
+    last = None if any(map(end_of, claims)) else -1
     rows: list[tuple[Cell, ...]] = []
     for claim in claims:
         order = (claim.namespace, claim.name, claim.class_name, claim.count)
         reason = Text(claim.waiting.reason, "yellow") if claim.waiting else None
         user = f"reservation/{reservation_of(claim)}" if claim.reservation else user_of(claim)
-        rows.append((*order, phase_of(claim), claim.node, user, reason, age(now - claim.created))[first:])
-    return Table(headers[first:], rows)
+        times = age(now - claim.created), stamp_or_none(end_of(claim))
+        rows.append((*order, phase_of(claim), claim.node, user, reason, *times)[first:last])
+    return Table(headers[first:last], rows)
 
 
 def summary(claim: Claim) -> dict[str, Any]:
@@ -48,6 +52,8 @@ def summary(claim: Claim) -> dict[str, Any]:
         "waiting": {"reason": waiting.reason, "message": waiting.message} if waiting else None,
         "reservation": reservation_of(claim),
         "onDemand": claim.origin is not None,
+        "spot": claim.spot,
+        **ends_summary(claim),
     }
 
 
@@ -58,7 +64,7 @@ def reservation_of(claim: Claim) -> str | None:
 
 def phase_of(claim: Claim) -> Text:
     phase = claim.status.phase or Phase.PENDING
-    return Text(phase.value + (",Releasing" if claim.deleted else ""), _STYLES[phase])
+    return Text(phase.value + (",Spot" if claim.spot else "") + (",Releasing" if claim.deleted else ""), _STYLES[phase])
 
 
 def user_of(claim: Claim) -> str | None:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gpuhold.api.catalog import GPUClass
+from gpuhold.api.catalog import ClassSpec, GPUClass
+from gpuhold.api.usage import ON_DEMAND, SPOT
 
 
 def largest_order(gpu_class: GPUClass) -> int | None:
@@ -24,4 +25,16 @@ def summary(gpu_class: GPUClass) -> dict[str, Any]:
         "free": gpu_class.status.free,
         "largestOrder": largest_order(gpu_class),
         "notes": ["Withdrawn", *faults] if gpu_class.deleted else faults,
+        "price": _price(spec),
+    }
+
+
+def _price(spec: ClassSpec) -> dict[str, str | None] | None:
+    if not spec.price:
+        return None
+    return {
+        "currency": spec.price.currency,
+        "perHour": spec.price.per_hour,
+        "onDemandPerHour": spec.price.rate(ON_DEMAND).per_hour,
+        "spotPerHour": spec.price.rate(SPOT).per_hour if spec.spot else None,
     }

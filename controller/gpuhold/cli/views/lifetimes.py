@@ -28,6 +28,10 @@ def end_of(order: Order) -> datetime | None:
     return order.lifetime.end(start) if start else order.lifetime.end_at
 
 
+def stamp_or_none(moment: datetime | None) -> str | None:
+    return stamp(moment) if moment else None
+
+
 def ends_summary(order: Order) -> dict[str, Any]:
     idle_timeout = order.lifetime.idle_timeout
     return {"expiresAt": end_of(order), "idleTimeout": None if idle_timeout is None else duration_text(idle_timeout)}

@@ -12,9 +12,15 @@ from gpuhold.api.reservations import Reservation, ReservationPhase
 from gpuhold.api.shares import parse_share
 from gpuhold.cli.output import Cell, Table, some
 from gpuhold.cli.views.claims import age, workload_of
+from gpuhold.cli.views.lifetimes import end_of, ends_summary, stamp_or_none
 from gpuhold.rules.cache.view import View
 
-_STYLES = {ReservationPhase.PENDING: "yellow", ReservationPhase.ACTIVE: "green"}
+_STYLES = {
+    ReservationPhase.PENDING: "yellow",
+    ReservationPhase.SCHEDULED: "cyan",
+    ReservationPhase.ACTIVE: "green",
+    ReservationPhase.EXPIRED: "dim",
+}
 
 
 class Holding(NamedTuple):
@@ -37,14 +43,18 @@ class Holding(NamedTuple):
 
 
 def reservations_table(reservations: Sequence[Reservation], now: datetime, *, with_namespace: bool) -> Table:
-    headers = ("NAMESPACE", "NAME", "CLASS", "COUNT", "BLOCKS", "PHASE", "HELD", "USED", "WAITING", "AGE")
+    headers = ["NAMESPACE", "NAME", "CLASS", "COUNT", "BLOCKS", "PHASE", "HELD", "USED", "WAITING", "AGE"]
     first = 0 if with_namespace else 1
+    if has_times := any(each.lifetime.start_at or end_of(each) for each in reservations):
+        headers += ("STARTS", "ENDS")
     rows: list[tuple[Cell, ...]] = []
     for each in reservations:
         status, reason = each.status, Text(each.waiting.reason, "yellow") if each.waiting else None
-        order = (each.namespace, each.name, each.class_name, each.count, f"{status.replicas}/{each.replicas}")
+        blocks = f"{status.replicas or each.booked_blocks}/{each.replicas}"
+        order = (each.namespace, each.name, each.class_name, each.count, blocks)
         state = (phase_of(each), status.held_units, status.used_units, reason, age(now - each.created))
-        rows.append((*order, *state)[first:])
+        times = map(stamp_or_none, (each.lifetime.start_at, end_of(each)) if has_times else ())
+        rows.append((*order, *state, *times)[first:])
     return Table(headers[first:], rows)
 
 
@@ -62,12 +72,18 @@ def summary(reservation: Reservation) -> dict[str, Any]:
         "heldUnits": status.held_units,
         "usedUnits": status.used_units,
         "waiting": {"reason": waiting.reason, "message": waiting.message} if waiting else None,
+        "bookedReplicas": reservation.booked_blocks,
+        "startAt": reservation.lifetime.start_at,
+        **ends_summary(reservation),
     }
 
 
 def phase_of(reservation: Reservation) -> Text:
     phase = reservation.status.phase or ReservationPhase.PENDING
-    return Text(phase.value + (",Releasing" if reservation.deleted else ""), _STYLES[phase])
+    is_expiring = reservation.status.ended_at and phase is not ReservationPhase.EXPIRED
+    return Text(
+        phase.value + (",Releasing" if reservation.deleted else ",Expiring" if is_expiring else ""), _STYLES[phase]
+    )
 
 
 def draws_of(pod: Pod) -> dict[str, int]:

@@ -11,6 +11,7 @@ from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.shares import PREFIX, parse_share
 from gpuhold.cli.views.claims import workload_of
 from gpuhold.cli.views.occupancy import binder_config
+from gpuhold.cli.views.stops import stop_of
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.pod_checks import check_pod
 
@@ -44,7 +45,8 @@ def waiter_of(view: View, consumer: Consumer, *, sees_all: bool) -> Waiter | Non
         where = "on every node" if pod.free_shares else "on its claims' node"
         message = f"the scheduler refuses it {where}: {scheduler_says(pod)}"
         return Waiter(name, UNSCHEDULABLE, message) if pod.unschedulable else None
-    if refusal := check_pod(view, binder_config(view), consumer, pod if sees_all else _with_visible_volumes(view, pod)):
+    refusal = check_pod(view, binder_config(view), consumer, pod if sees_all else _with_visible_volumes(view, pod))
+    if refusal := refusal or stop_of(view, pod.namespace):
         return Waiter(name, refusal.reason.value, refusal.message)
     for key in consumer.claim_keys():
         if (claim := view.claims.get(key)) and claim.waiting:

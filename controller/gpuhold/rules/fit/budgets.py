@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gpuhold.api.catalog import Budget, GPUClass
 from gpuhold.api.cozystack import Tenant, tenant_release_key
 from gpuhold.api.names import TOTAL, Reason
+from gpuhold.api.usage import GPUHours
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, TENANT_SCOPE, ClassUse, RawUse, Scope, Use, use_limited_by
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.output.refusals import Refusal
@@ -40,14 +41,17 @@ def limits_on(view: View, namespace: str, gpu_class: GPUClass) -> Iterator[Limit
 def stop_refusal(view: View, namespace: str) -> Refusal | None:
     """A budget that is suspended or out of hours allows no order, no extension and no new start."""
     for budget in view.stopping_budgets(namespace):
-        if budget.terms.suspended or not budget.terms.gpu_hours:
-            return Refusal(Reason.SUSPENDED, f"GPUBudget {budget.name} is suspended; ask your administrator")
-        hours = budget.terms.gpu_hours
-        until = "wait for next month or ask" if hours.period == "Month" else "ask"
-        return Refusal(
-            Reason.OUT_OF_HOURS, f"the {hours.limit} GPU-hours of GPUBudget {budget.name} are used up; {until} for more"
-        )
+        return why_stopped(budget.name, budget.terms.gpu_hours, suspended=budget.terms.suspended)
     return None
+
+
+def why_stopped(budget: str, hours: GPUHours | None, *, suspended: bool) -> Refusal:
+    if suspended or not hours:
+        return Refusal(Reason.SUSPENDED, f"GPUBudget {budget} is suspended; ask your administrator")
+    until = "wait for next month or ask" if hours.period == "Month" else "ask"
+    return Refusal(
+        Reason.OUT_OF_HOURS, f"the {hours.limit} GPU-hours of GPUBudget {budget} are used up; {until} for more"
+    )
 
 
 def budget_use(view: View, budget: Budget, key: str) -> int:

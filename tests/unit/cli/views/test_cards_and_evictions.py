@@ -11,6 +11,7 @@ def card(address, **more):
     return {"pciAddress": address, "model": "L40S", "allocatable": 0} | more
 
 
+UUID = "GPU-0a1b2c3d-0000-4000-8000-123456789012"
 OFFERED = {"resourceName": "r", "allocatable": 1, "healthy": True}
 
 
@@ -23,6 +24,9 @@ OFFERED = {"resourceName": "r", "allocatable": 1, "healthy": True}
         ([card("b"), card("c")], [], 1, {"b": "unoffered", "c": "unoffered"}),
         ([card("b", allocatable=None), card("c", function="pf")], [], 1, {}),
         ([], ["GPU-1::0", "GPU-1::1"], 2, {"GPU-1": "gone"}),
+        ([], [f"{UUID}-0", f"{UUID}-_-1", f"{UUID}::2", f"MIG-{UUID}/1/0"], 4, {UUID: "gone"}),
+        ([], ["nvidia1/vgpu0", "nvidia1/gi3", "nvidia1/gi4/vgpu1"], 3, {"nvidia1": "gone"}),
+        ([], ["0000:c1:00.0", "amdgpu_xcp_0", "amdgpu_xcp_1"], 3, {"0000:c1:00.0": "gone"}),
         ([card("b", **OFFERED | {"healthy": False})], ["GPU-1"], 1, {"b": "unhealthy"}),
     ],
 )
