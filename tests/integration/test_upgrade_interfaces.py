@@ -4,11 +4,13 @@ Each test names one thing that the release is known to have, so that a reader wh
 metrics and the usage CSV need a cluster, and are in test_upgrade.py.
 """
 
+import json
 import pkgutil
 
 import pytest
 
-from lab import interfaces
+from gpuhold_host.inventory import gather
+from lab import hosts, interfaces
 from lab.hosts import L40S, l40s_host
 from lab.versions import CURRENT, RELEASES, install_release
 
@@ -69,6 +71,28 @@ def test_every_fact_is_kept(runners, host):
     released, current = map(facts, runners)
     assert ".gpu.devices[].used_by[].pod" in released
     assert released - current == set()
+
+
+def released_part(current, released):
+    """Without the keys that have been added since."""
+    if isinstance(current, dict) and isinstance(released, dict) and released:
+        return {key: released_part(value, released[key]) for key, value in current.items() if key in released}
+    if isinstance(current, list) and isinstance(released, list) and len(current) == len(released):
+        return list(map(released_part, current, released))
+    return current
+
+
+@pytest.mark.parametrize("build", [l40s_host, hosts.h100_host, hosts.t4_host, hosts.a10_vgpu_host, hosts.mi300x_host])
+def test_every_fact_keeps_its_value(release, tmp_path, build):
+    script = "import json, sys; from gpuhold_host.inventory import gather; print(json.dumps(gather(*sys.argv[1:])[0]))"
+    with build("gpu-1", tmp_path) as host:
+        places = [str(each) for each in (host.sysfs.sys, host.sysfs.proc, host.kubelet.socket)]
+        (resource,) = gather(*places)[0]["resource_names"]
+        host.kubelet.assign("acme", "train", resource, host.kubelet.offered(resource)[:1])
+        released = json.loads(release.run("python", "-I", "-c", script, *places))
+        current = json.loads(json.dumps(gather(*places)[0]))
+    assert any(each["used_by"] for each in released["devices"])
+    assert released_part(current, released) == released
 
 
 def test_every_column_of_the_fleet_report_is_kept(runners, host):

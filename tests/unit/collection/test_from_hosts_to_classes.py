@@ -254,6 +254,21 @@ def test_a_card_keeps_the_tables_name_or_is_named_by_its_driver_or_pci_ids(host,
     assert list(proposed(host.sync(host.fit_nvidia(ids, product)))) == [name]
 
 
+@pytest.mark.parametrize(
+    ("ids", "driver", "resource", "name"),
+    [
+        ("10de:31c2", "vfio-pci", GPU, "gb300"),
+        ("10de:2324", "vfio-pci", GPU, "h800"),
+        ("10de:20f3", "vfio-pci", GPU, "a800-sxm4-80gb"),
+        ("1002:75a0", "amdgpu", AMD, "mi350x"),
+        ("1002:75a3", "amdgpu", AMD, "mi355x"),
+        ("1da3:1060", "habanalabs", GAUDI, "gaudi3"),
+    ],
+)
+def test_a_recent_card_is_named_where_neither_its_driver_nor_pci_ids_names_it(host, ids, driver, resource, name):
+    assert list(proposed(host.sync(host.fit(ids, ACCELERATOR, driver=driver), resource))) == [name]
+
+
 def test_hosts_with_and_without_pci_ids_share_a_class(host, other):
     other.sysfs.pci_ids.write_text(PCI_IDS)
     for server in (host, other):

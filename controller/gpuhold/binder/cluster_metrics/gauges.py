@@ -4,10 +4,12 @@ No label has a value that a tenant can choose: classes, namespaces and budgets a
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass
 
 
-class Gauge(NamedTuple):
+# Hashed by identity, which is the quickest.
+@dataclass(frozen=True, eq=False)
+class Gauge:
     name: str
     labels: tuple[str, ...]
     text: str

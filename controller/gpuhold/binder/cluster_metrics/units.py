@@ -12,29 +12,31 @@ from gpuhold.binder.cluster_metrics import gauges
 from gpuhold.binder.cluster_metrics.gauges import Values
 from gpuhold.rules.cache.blocks import figures, sort_blocks
 from gpuhold.rules.cache.heartbeats import heartbeat_due
-from gpuhold.rules.cache.missing_units import missing_units, units_when_repaired, working_units
+from gpuhold.rules.cache.missing_units import units_when_repaired, working_units
 from gpuhold.rules.cache.units_in_use import units_in_use
 from gpuhold.rules.cache.view import View
 
 
 def count_node(values: Values, view: View, node: Node, now: datetime) -> None:
-    is_maintained = view.is_under_maintenance(node.name)
-    for resource in {*view.supply.resources(node.name), *view.expected_units.get(node.name, ())}:
+    is_maintained, short_of = view.is_under_maintenance(node.name), view.expected_units.get(node.name, ())
+    for resource in {*view.supply.resources(node.name), *short_of}:
         for gpu_class in view.serving.selecting(node, resource):
             labels = (gpu_class.name,)
-            values[gauges.CAPACITY][labels] += working_units(view, node, resource)
+            working, whole = working_units(view, node, resource), units_when_repaired(view, node, resource)
+            values[gauges.CAPACITY][labels] += working
             if is_maintained:
-                values[gauges.MAINTENANCE][labels] += units_when_repaired(view, node, resource)
-            else:
-                values[gauges.MISSING][labels] += missing_units(view, node, resource)
+                values[gauges.MAINTENANCE][labels] += whole
+            elif whole > working:
+                values[gauges.MISSING][labels] += whole - working
             if view.ledger.account(node.name, resource).raw:
                 values[gauges.RAW][labels] += units_in_use(view, node.name, resource).raw
-    for resource in () if is_maintained else view.expected_units.get(node.name, ()):
+    for resource in () if is_maintained else short_of:
         for name in view.serving.classes_by_resource.get(resource, ()):
             values[gauges.LOST_CAPACITY][name,] = 1
-    due = heartbeat_due(view, node, now)
-    values[gauges.AGENTS][()] += due is not None
-    values[gauges.SILENT_AGENTS][()] += due is not None and due < now
+    if due := heartbeat_due(view, node):
+        values[gauges.AGENTS][()] += 1
+        if due < now:
+            values[gauges.SILENT_AGENTS][()] += 1
 
 
 def count_class(values: Values, view: View, gpu_class: GPUClass, now: datetime) -> None:
@@ -49,9 +51,11 @@ def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None
     of_class, of_namespace = (claim.class_name,), (claim.namespace, claim.class_name)
     if claim.holds:
         values[gauges.BOUND][of_class] += claim.count
-        values[gauges.ON_DEMAND][of_class] += claim.count if claim.origin else 0
         values[gauges.HELD][of_namespace] += claim.count
-        values[gauges.ATTACHED][of_namespace] += claim.count if view.is_in_use(claim) else 0
+        if claim.origin:
+            values[gauges.ON_DEMAND][of_class] += claim.count
+        if view.is_in_use(claim):
+            values[gauges.ATTACHED][of_namespace] += claim.count
     elif claim.lost:
         values[gauges.LOST][of_class] += claim.count
     if (waiting := claim.waiting) and claim.class_name in view.classes:

@@ -56,7 +56,7 @@ async def check_agents(session: Session, view: View, interval: timedelta) -> lis
 
 def silent_agents(view: View, hosts: set[str], now: datetime) -> dict[str, str]:
     """By node, the sign of it."""
-    dues = ((name, heartbeat_due(view, view.nodes[name], now)) for name in sorted(hosts))
+    dues = ((name, heartbeat_due(view, view.nodes[name])) for name in sorted(hosts))
     return {name: f"its agent's heartbeat was due at {time_text(due)}" for name, due in dues if due and due < now}
 
 

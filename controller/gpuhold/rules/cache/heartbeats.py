@@ -7,7 +7,7 @@ from gpuhold.api.nodes import Node
 from gpuhold.rules.cache.view import View
 
 
-def heartbeat_due(view: View, node: Node, now: datetime) -> datetime | None:
+def heartbeat_due(view: View, node: Node) -> datetime | None:
     """None where silence is no news: the node is down or under maintenance, or has no agent that sends heartbeats."""
     report = view.gpu_nodes.get(node.name)
     if not (report and node.ready) or view.is_under_maintenance(node.name):
