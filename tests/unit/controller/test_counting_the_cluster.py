@@ -67,6 +67,18 @@ def test_each_way_to_get_a_gpu_is_counted_once():
     }
 
 
+def test_a_spot_pod_adds_its_units_and_its_cost_and_holds_nothing():
+    offer = gpu_class("l40s", spot=True, price=PRICE | {"spotPerHour": "0.50"})
+    cluster = on_demand_cluster(offer, gpu_reservation("team", "l40s", 4, 2))
+    before = scrape(cluster)
+    cluster.launch("cheap", "n0", 3, priorityClassName=names.SPOT_PRIORITY_CLASS)
+    changed = {name: value for name, value in scrape(cluster).items() if value != before.get(name)}
+    assert {name: value for name, value in changed.items() if not name.startswith("month_cost")} == {
+        "spot": 3,
+        "hourly_cost default Spot EUR": 1.5,
+    }
+
+
 def test_a_pod_whose_claim_is_yet_to_be_attached_is_not_raw():
     cluster = on_demand_cluster()
     cluster.submit("p")

@@ -53,6 +53,7 @@ MISSING = _class.add(
 MAINTENANCE = _class.add("gpuhold_maintenance_units", "Units of nodes under maintenance. None of them is missing.")
 RAW = _class.add("gpuhold_raw_units", "Units that pods use without a claim or a share.")
 ON_DEMAND = _class.add("gpuhold_on_demand_units", "Units that are held for as long as one pod or VM runs.")
+SPOT = _class.add("gpuhold_spot_units", "Units that spot pods run on. They may also be held, or free.")
 BOOKED = _class.add("gpuhold_booked_units", "Units of all bookings for a later start, whenever that is.")
 
 WAITING_ORDERS = _Group("class", "reason").add("gpuhold_waiting_orders", "Claims and reservations that are Waiting.")

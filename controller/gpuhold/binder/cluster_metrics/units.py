@@ -49,7 +49,9 @@ def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None
     if view.is_tentative(claim):
         return
     of_class, of_namespace = (claim.class_name,), (claim.namespace, claim.class_name)
-    if claim.holds:
+    if claim.holds and claim.spot:
+        values[gauges.SPOT][of_class] += claim.count
+    elif claim.holds:
         values[gauges.BOUND][of_class] += claim.count
         values[gauges.HELD][of_namespace] += claim.count
         if claim.origin:
