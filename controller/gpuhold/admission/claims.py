@@ -29,6 +29,8 @@ def admit_claim(view: View, config: Config, request: Request) -> Admitted:
         return Admitted(request.object if metadata.deletion_timestamp else _with_finalizer(request.object), warnings)
     if not claim:
         return Admitted(request.object)
+    if claim.from_backup:
+        return Admitted(_with_finalizer(request.object))  # A backup tool would not try again. It waits instead.
     title = f"claim {claim.name or request.object['metadata'].get('generateName', '')}"
     waits = asks_to_wait(request, title)
     existing = view.claims.get(claim.key)

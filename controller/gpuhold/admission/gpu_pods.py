@@ -11,6 +11,7 @@ from msgspec.json import encode
 from gpuhold.admission.consumers import denying, find_claimed
 from gpuhold.admission.copies import drop_earlier_decisions
 from gpuhold.admission.pod_spec import add_class_share, add_share, gate, set_runtime_class, tolerate
+from gpuhold.admission.restores import admit_pod_of_reservation
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import names
 from gpuhold.api.catalog import GPUClass
@@ -26,6 +27,8 @@ from gpuhold.rules.fit.unmodified_pods import Draws, Wish, choose_class, choose_
 
 def admit_gpu_pod(view: View, config: Config, request: Request, *, is_exempt: bool = False) -> Admitted:
     """A pod in an exempt namespace may draw on a reservation, and otherwise stays raw."""
+    if restored := admit_pod_of_reservation(view, request):
+        return restored
     metadata, pod = request.metadata, copied(request.object)
     drop_earlier_decisions(pod, metadata)
     if names.CLAIMS_ANNOTATION in (section(pod, "metadata").get("annotations") or ()):

@@ -10,6 +10,7 @@ from gpuhold.admission.containers import give_gpus
 from gpuhold.admission.copies import drop_earlier_decisions
 from gpuhold.admission.launchers import VIRT_CONTROLLER, admit_kubevirt_pod, is_virt_controller, launcher_mark
 from gpuhold.admission.pod_spec import add_class_share, gate, set_runtime_class, tolerate
+from gpuhold.admission.restores import admit_early_consumer
 from gpuhold.admission.review import Admitted, DeniedError, Json, Request, copied, section
 from gpuhold.api import names
 from gpuhold.api.pods import PodSpec
@@ -19,6 +20,8 @@ from gpuhold.rules.fit.spot import check_spot, pinned_spot_error
 
 
 def admit_pod(view: View, config: Config, request: Request) -> Admitted:
+    if restored := admit_early_consumer(view, request):
+        return restored
     if names.ADDED_CLAIMS_ANNOTATION in request.metadata.annotations:
         # A copy of an unmodified pod. Without the label, the webhook for those sees it next.
         pod = copied(request.object)

@@ -35,6 +35,9 @@ def admit_reservation(view: View, config: Config, request: Request) -> Admitted:
     if request.operation != "CREATE":
         title, stored = f"reservation {reservation.name}", view.reservations.get(reservation.key)
         return Admitted(request.object, judge_new_end(view, request, title, stored, reservation))
+    if reservation.from_backup:
+        # A backup tool would not try again. It waits instead.
+        return Admitted(with_finalizer(request.object, names.RESERVATION_FINALIZER))
     admitted = _judge(view, config, request, reservation)
     if view.cluster_settings.raw_requests == names.ALLOWED:
         return admitted._replace(warnings=(*admitted.warnings, _NOT_FIRM))

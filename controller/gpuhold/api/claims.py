@@ -5,9 +5,10 @@ from datetime import datetime
 from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names, usage
-from gpuhold.api.lifetimes import UNLIMITED, Ends, Lifetime, LifetimeSpec
+from gpuhold.api.lifetimes import UNLIMITED, Lifetime, LifetimeSpec
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition, object_key
 from gpuhold.api.names import Phase, Reason
+from gpuhold.api.restores import Restorable, is_being_imported, is_from_elsewhere, restore_name
 from gpuhold.api.usage import Rate
 
 
@@ -37,7 +38,7 @@ class Period(Wire, frozen=True, rename={"since": "from"}):
     price: Rate | None = None
 
 
-class ClaimStatus(Ends, frozen=True):
+class ClaimStatus(Restorable, frozen=True):
     """None is sent as null, which is how a merge patch removes a field."""
 
     phase: Phase | None = None
@@ -58,6 +59,8 @@ class ClaimStatus(Ends, frozen=True):
     closed_period: Period | None = None
     earmarks: tuple[Earmark, ...] | None = None
     runs_anywhere: bool | None = None
+    # Set by an import, until the binder has adopted the status: the last time at which it was known to be true.
+    exported_at: datetime | None = None
 
     @property
     def holds(self) -> bool:
@@ -92,6 +95,11 @@ class Claim(Object, kw_only=True, frozen=True):
     reservation: str = ""
     batch: str = ""
     lifetime: Lifetime = UNLIMITED
+    # A status that came from a backup and has not been adopted yet. Meanwhile `status` is empty.
+    restored: ClaimStatus | None = None
+    # Whether a restore has marked it, and whether that is an import which has yet to write its status.
+    from_backup: bool = False
+    importing: bool = False
     status: ClaimStatus = ClaimStatus()
 
     @property
@@ -165,8 +173,9 @@ def decode_claim(raw: bytes) -> Claim:
     labels, origin = wire.metadata.labels, _origin(wire.metadata)
     reservation = labels.get(names.RESERVATION_LABEL, "")
     on_demand = origin is not None and labels.get(names.ON_DEMAND_LABEL) == "true"
+    is_restored = is_from_elsewhere(wire.metadata, wire.status, has_phase=wire.status.phase is not None)
     return Claim(
-        **wire.metadata.identity(),
+        **wire.metadata.identity(None if is_restored else wire.status.ordered_at),
         class_name=wire.spec.class_name,
         count=wire.spec.count,
         node_selector=wire.spec.node_selector,
@@ -177,7 +186,10 @@ def decode_claim(raw: bytes) -> Claim:
         reservation=reservation and object_key(wire.metadata.namespace, reservation),
         batch=wire.metadata.annotations.get(names.BATCH_ANNOTATION, ""),
         lifetime=wire.spec.lifetime(),
-        status=wire.status,
+        restored=wire.status if is_restored else None,
+        from_backup=bool(restore_name(wire.metadata)),
+        importing=is_being_imported(wire.metadata) and not wire.status.phase,
+        status=ClaimStatus() if is_restored else wire.status,
     )
 
 

@@ -44,7 +44,7 @@ class Metadata(Wire, frozen=True):
     def controller(self) -> Owner | None:
         return next((owner for owner in self.owner_references if owner.controller), None)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, created: datetime | None = None) -> dict[str, Any]:
         """The fields of `Object`."""
         return {
             "key": self.key,
@@ -52,7 +52,7 @@ class Metadata(Wire, frozen=True):
             "namespace": self.namespace,
             "uid": self.uid,
             "version": int(self.resource_version),
-            "created": self.creation_timestamp or EPOCH,
+            "created": created or self.creation_timestamp or EPOCH,
             "deleted": self.deletion_timestamp,
         }
 

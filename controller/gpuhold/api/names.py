@@ -42,6 +42,10 @@ BATCH_ANNOTATION = f"{GROUP}/batch"
 # On a pod, so that a copy of it can be freed of what we added: the pin, and the label and annotation of a consumer.
 PINNED_ANNOTATION = f"{GROUP}/pinned-to"
 ADDED_CLAIMS_ANNOTATION = f"{GROUP}/added-claims"
+# Velero puts this on all that it restores.
+RESTORE_LABEL = "velero.io/restore-name"
+# On a claim or a reservation, until `kubectl gpu import` has written its status and blocks. It has the former UID.
+IMPORT_ANNOTATION = f"{GROUP}/importing"
 # On a Node: those of KEEP_NODE_ANNOTATIONS that the binder set, and so may remove.
 OWN_ANNOTATIONS = f"{GROUP}/own-annotations"
 KEEP_NODE_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")

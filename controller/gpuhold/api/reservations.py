@@ -7,8 +7,9 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim, Earmark
-from gpuhold.api.lifetimes import UNLIMITED, Ends, Lifetime, LifetimeSpec, earliest
+from gpuhold.api.lifetimes import UNLIMITED, Lifetime, LifetimeSpec, earliest
 from gpuhold.api.meta import Condition, Metadata, Object, Wire, find_condition
+from gpuhold.api.restores import Restorable, is_being_imported, is_from_elsewhere, restore_name
 from gpuhold.api.scheduling import LabelSelector
 
 MAX_REPLICAS = 4096
@@ -26,7 +27,7 @@ class BookedNode(Wire, frozen=True):
     blocks: int
 
 
-class ReservationStatus(Ends, frozen=True):
+class ReservationStatus(Restorable, frozen=True):
     phase: ReservationPhase | None = None
     replicas: int = 0
     held_units: int = 0
@@ -40,6 +41,7 @@ class ReservationStatus(Ends, frozen=True):
     # Once this is set, its pods and blocks are being removed, and nothing extends it any more.
     ended_at: datetime | None = None
     earmarks: tuple[Earmark, ...] | None = None
+    restored_at: datetime | None = None
 
 
 class Reservation(Object, kw_only=True, frozen=True):
@@ -52,6 +54,11 @@ class Reservation(Object, kw_only=True, frozen=True):
     lifetime: Lifetime = UNLIMITED
     generation: int = 0
     finalizers: tuple[str, ...] = ()
+    # Whether its status came from a backup and has not been adopted yet.
+    restored: bool = False
+    # Whether a restore has marked it, and whether that is an import which has yet to write its blocks and status.
+    from_backup: bool = False
+    importing: bool = False
     status: ReservationStatus = ReservationStatus()
 
     @property
@@ -113,8 +120,9 @@ _reservations = Decoder(_Reservation)
 def decode_reservation(raw: bytes) -> Reservation:
     wire = _reservations.decode(raw)
     metadata, spec = wire.metadata, wire.spec
+    is_restored = is_from_elsewhere(metadata, wire.status, has_phase=wire.status.phase is not None)
     return Reservation(
-        **metadata.identity(),
+        **metadata.identity(None if is_restored else wire.status.ordered_at),
         class_name=spec.class_name,
         count=spec.count,
         replicas=spec.replicas,
@@ -123,5 +131,8 @@ def decode_reservation(raw: bytes) -> Reservation:
         lifetime=spec.lifetime(),
         generation=metadata.generation,
         finalizers=metadata.finalizers,
+        restored=is_restored,
+        from_backup=bool(restore_name(metadata)),
+        importing=is_being_imported(metadata) and not wire.status.phase,
         status=wire.status,
     )

@@ -7,6 +7,7 @@ from msgspec.json import Decoder
 
 from gpuhold.api import kinds
 from gpuhold.api.meta import Metadata, Object, Wire
+from gpuhold.api.restores import restore_name
 
 HELD, ON_DEMAND, SPOT = "Held", "OnDemand", "Spot"
 NO_PERIODS, DAY, MONTH = "none", "day", "month"
@@ -130,6 +131,8 @@ class Swept(Wire, frozen=True):
     usage: tuple[UsageLine, ...] = ()
     # Those of them that may still exist.
     records: tuple[str, ...] = ()
+    # When the latest of them ended. An import does not bring such records back.
+    until: datetime | None = None
 
 
 class AccountStatus(Wire, frozen=True):
@@ -145,6 +148,7 @@ class Account(Object, kw_only=True, frozen=True):
     kind = kinds.ACCOUNT
     status: AccountStatus = AccountStatus()
     swept: Swept = Swept()
+    restore_name: str = ""
 
 
 class _Account(Wire, frozen=True):
@@ -158,4 +162,5 @@ _accounts = Decoder(_Account)
 
 def decode_account(raw: bytes) -> Account:
     wire = _accounts.decode(raw)
-    return Account(**wire.metadata.identity(), status=wire.status, swept=wire.swept)
+    restore = restore_name(wire.metadata)
+    return Account(**wire.metadata.identity(), status=wire.status, swept=wire.swept, restore_name=restore)

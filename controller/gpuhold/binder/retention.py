@@ -68,7 +68,7 @@ class Sweeper:
         swept = with_swept(account.swept, records, self._clock())
         await self._store(account, swept, guarded=True)
         await self._delete(swept.records)
-        await self._store(account, Swept(swept.usage), guarded=False)
+        await self._store(account, Swept(swept.usage, until=swept.until), guarded=False)
 
     async def _store(self, account: Account, swept: Swept, *, guarded: bool) -> None:
         metadata = {"resourceVersion": str(account.version)} if guarded else {"uid": account.uid}

@@ -17,7 +17,9 @@ from gpuhold.cli.commands import (
     doctor,
     drain_preview,
     explain,
+    export,
     extend,
+    import_,
     nodes,
     release,
     reservations,
@@ -31,7 +33,7 @@ COMMANDS = tuple(
     module.COMMAND
     for module in (
         *(classes, claims, claim, reservations, reserve, extend, release, explain, budget, usage, calendar),
-        *(nodes, drain_preview, doctor),
+        *(nodes, drain_preview, export, import_, doctor),
     )
 )
 

@@ -202,6 +202,10 @@ class Cache:
 
     def replace_usage_totals(self, totals: UsageTotals | None) -> None:
         self._store.usage_totals = totals
+        if totals:
+            for account in self.view.accounts.values():  # One may have been restored while the records were listed.
+                totals.note_swept(account, is_counted=False)
+            self.changes.revisit_claims(each.key for each in self.view.claims.values() if each.restored)
         self.changes.report(kinds.BUDGET, *self.view.budgets)
         self.changes.report_accounts(self.view.namespaces)
 

@@ -72,6 +72,8 @@ class Account:
     # What all pods there request, and the part of it that spot pods do. They give way, so they take no room.
     requested: int = 0
     spot: int = 0
+    # What holds from a backup say that they have, until they are adopted. No new order gets it.
+    restored: int = 0
     held_by_class: dict[str, int] = field(default_factory=dict)
     # The part of that which on-demand claims hold.
     on_demand_by_class: dict[str, int] = field(default_factory=dict)
@@ -88,6 +90,8 @@ class ReadOnlyAccount(Protocol):
     def requested(self) -> int: ...
     @property
     def spot(self) -> int: ...
+    @property
+    def restored(self) -> int: ...
     @property
     def held_by_class(self) -> Mapping[str, int]: ...
     @property
@@ -160,7 +164,15 @@ class Ledger:
             self.touched_scopes.update(self.scopes(claim.namespace))  # It counts against their hours.
             return
         amount = sign * claim.count
-        if claim.status.in_budgets or (booking and booking.in_budgets) or claim.key in self.admitted:
+        if claim.restored and claim.restored.holds and not (booking or claim.origin):
+            node, resource = claim.restored.node_name or "", claim.restored.resource_name or ""
+            self._open(node, resource).restored += amount
+            self._close_if_empty(node, resource)
+        if (
+            (claim.restored or claim.status).in_budgets
+            or (booking and booking.in_budgets)
+            or claim.key in self.admitted
+        ):
             for use in uses_of(claim):
                 self._add_use(claim.namespace, use, amount)
         for node, resource, consumer in _holds(claim.status, booking):
@@ -206,7 +218,8 @@ class Ledger:
 
     def _close_if_empty(self, node: str, resource: str) -> None:
         accounts = self.accounts[node]
-        if not (accounts[resource].held or accounts[resource].balances or accounts[resource].requested):
+        account = accounts[resource]
+        if not (account.held or account.restored or account.balances or account.requested):
             del accounts[resource]
             add(self._nodes_using, resource, -1)
             if not self.is_in_use(resource):

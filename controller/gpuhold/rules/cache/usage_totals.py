@@ -19,6 +19,7 @@ from gpuhold.api.usage import (
     period_start,
 )
 from gpuhold.rules.cache.index import Index
+from gpuhold.rules.cache.record_ends import RecordEnds
 
 
 class Item(NamedTuple):
@@ -64,7 +65,8 @@ def with_swept(swept: Swept, records: Sequence[UsageRecord], now: datetime) -> S
     lines = [item.line(count) for item, count in sorted(seconds.items()) if item.month >= last_month]
     if older := sum(count for item, count in seconds.items() if item.month < last_month):
         lines.insert(0, UsageLine("", "", "", older))
-    return Swept(tuple(lines), (*swept.records, *(each.metadata.name for each in new)))
+    until = max(filter(None, [swept.until, *(each.spec.until for each in new)]), default=None)
+    return Swept(tuple(lines), (*swept.records, *(each.metadata.name for each in new)), until)
 
 
 class UsageTotals:
@@ -78,12 +80,21 @@ class UsageTotals:
         # By claim UID: the names of its records, for as long as the claim exists.
         self.counted: Index[str, str] = Index()
         self._swept: set[str] = set()
+        self._namespaces_swept: set[str] = set()
+        self.ends = RecordEnds()
         for account in accounts:
-            if account.swept.usage:
-                self.seconds[account.namespace] = sum_of(account.swept.usage)
-            self._swept.update(account.swept.records)
+            self.note_swept(account, is_counted=False)
+
+    def note_swept(self, account: Account, *, is_counted: bool) -> None:
+        """What this leader sweeps has been counted record by record. What a restored account brings has not."""
+        if account.swept.usage and account.namespace not in self._namespaces_swept:
+            self._namespaces_swept.add(account.namespace)
+            if not is_counted:
+                self.seconds.setdefault(account.namespace, Counter()).update(sum_of(account.swept.usage))
+                self._swept.update(account.swept.records)
 
     def add(self, name: str, usage: Usage, *, claim_exists: bool) -> None:
+        self.ends.add(name, usage)
         if claim_exists:
             self.counted.add(usage.claim_uid, name)
         if name not in self._swept:

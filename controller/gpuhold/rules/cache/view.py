@@ -102,7 +102,7 @@ class View:
     def room(self, node: str, resource: str) -> int:
         """The units that are neither held nor raw. Negative on a node that has promised more than it has."""
         account = self.ledger.account(node, resource)
-        return self.supply.served(node, resource) - account.held - account.raw
+        return self.supply.served(node, resource) - account.held - account.raw - account.restored
 
     def renamed_units(self, node: str, resource: str) -> int:
         """The part of that room which holds and pods take under another name of the same cards."""

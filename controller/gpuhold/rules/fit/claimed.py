@@ -24,6 +24,10 @@ class UnusableError(Exception):
         self.reason = reason
 
 
+class TooManyError(UnusableError):
+    """More units of one class than its maxCount."""
+
+
 class Claimed(NamedTuple):
     """The units that one item of the annotation stands for. `claim` is None for a template."""
 
@@ -54,7 +58,7 @@ def find_claimed(view: View, namespace: str, references: Sequence[Reference]) ->
         totals[item.gpu_class.name] += item.units
     for name, units in totals.items():
         if units > (most := view.classes[name].max_count):
-            raise UnusableError(
+            raise TooManyError(
                 f"{titles(item for item in items if item.gpu_class.name == name)}: {units_of(units, name)} "
                 f"exceed the class's maxCount of {most} for one pod or VM; use fewer",
                 provisional=True,

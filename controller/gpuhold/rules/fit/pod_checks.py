@@ -11,6 +11,7 @@ from gpuhold.api.shares import class_share
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.fit.budgets import stop_refusal
+from gpuhold.rules.fit.claimed import TooManyError, UnusableError, find_claimed
 from gpuhold.rules.output.refusals import DISABLED, Refusal
 from gpuhold.rules.output.wording import IS_A_BLOCK
 
@@ -42,12 +43,27 @@ def claims_are_available(view: View, config: Config, consumer: Consumer, pod: Po
         if not claim:
             if reference.claim:
                 return Refusal(Reason.CLAIM_MISSING, f"claim {reference.claim} does not exist; create it")
+        elif claim.restored or claim.importing:
+            return Refusal(Reason.CLAIM_MISSING, f"claim {claim.name} is being restored from a backup")
         elif not may_use(consumer, reference, claim):
             return _belongs_to_another(claim, reference, consumer)
         elif claim.expired:
             return Refusal(Reason.EXPIRED, f"claim {claim.name} has expired; delete it and order anew")
         elif claim.deleted and not claim.consumer_uid:
             return Refusal(Reason.CLAIM_MISSING, f"claim {claim.name} is being deleted; order it again afterwards")
+    return None
+
+
+def claims_are_few_enough(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
+    """The webhook cannot check this for a restored pod that comes before its claims."""
+    if len(consumer.references) < 2:
+        return None
+    try:
+        find_claimed(view, pod.namespace, consumer.references)
+    except TooManyError as error:
+        return Refusal(Reason.MAX_COUNT, str(error))
+    except UnusableError:
+        pass  # The order checks have the better messages.
     return None
 
 
@@ -103,6 +119,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     ours_is_the_last_gate,
     no_budget_is_stopped,
     claims_are_available,
+    claims_are_few_enough,
     volumes_are_known,
     request_matches_claims,
     shares_match_templates,

@@ -27,7 +27,7 @@ ACCOUNT_INTERVAL = timedelta(seconds=2)
 
 
 def report_account(context: ReportContext, key: str) -> Iterator[Write | datetime]:
-    view, _, now = context
+    view, config, now = context
     namespace, account = view.namespaces.get(key.partition("/")[0]), view.accounts.get(key)
     if not (namespace and view.usage_totals) or namespace.deleted:
         return
@@ -42,6 +42,8 @@ def report_account(context: ReportContext, key: str) -> Iterator[Write | datetim
     yield min([next_period(now, MONTH), *(end for end in ends if end and end > now)])
     shown = tuple(_as_a_tenant_sees_it(context, namespace.name, each, reading) for each in budgets)
     status = AccountStatus(shown, units, reading.meter("Total"), tuple(_lines(reading)))
+    if not account and not config.enabled:
+        return  # A restore may be about to bring it, and would leave an existing one alone.
     if not account:
         metadata = {"name": names.ACCOUNT_NAME, "namespace": namespace.name}
         yield replace(create(kinds.ACCOUNT, metadata, {"status": status}, "created account"), is_report=True)

@@ -17,7 +17,7 @@ USE_INTERVAL = timedelta(seconds=2)
 def report_reservation_use(context: ReportContext, key: str) -> Iterator[Write]:
     view = context.view
     reservation = view.reservations.get(key)
-    if reservation and reservation.status.phase:
+    if reservation and reservation.status.phase and not reservation.restored:
         status = replace(reservation.status, **figures(view, key, sort_blocks(view, key)))
         if status != reservation.status:
             # Under this name the interval applies to it, and the reservation's own writes do not wait for it.

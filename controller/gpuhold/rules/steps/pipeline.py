@@ -10,6 +10,11 @@ from gpuhold.api import kinds
 from gpuhold.rules.cache.sets import ClaimSet
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
+from gpuhold.rules.steps.adopt_restored import (
+    adopt_restored_claims,
+    adopt_restored_reservation,
+    without_restoring_claims,
+)
 from gpuhold.rules.steps.bill_on_demand_pods import bill_on_demand_pods
 from gpuhold.rules.steps.book_reservations import book_reservation
 from gpuhold.rules.steps.clean_up import clean_up
@@ -73,8 +78,11 @@ RESERVATION_STEPS: tuple[Callable[[ReservationContext], Plan], ...] = (
 def decide(view: View, config: Config, claim_set: ClaimSet, now: datetime) -> Plan:
     first = claim_set.refs[0]
     if first.kind is kinds.RESERVATION:
-        return _run(RESERVATION_STEPS, reservation_context(view, config, first.key, now))
-    return _run(STEPS, context_of(view, config, claim_set, now))
+        of_reservation = reservation_context(view, config, first.key, now)
+        return adopt_restored_reservation(of_reservation) or _run(RESERVATION_STEPS, of_reservation)
+    context = context_of(view, config, claim_set, now)
+    adoption = adopt_restored_claims(context)
+    return adoption if adoption.writes else combine(adoption, _run(STEPS, without_restoring_claims(context)))
 
 
 def _run(steps: Iterable[Callable[[C], Plan]], context: C) -> Plan:

@@ -106,6 +106,7 @@ spec:
                       price: {type: string, description: The price of a GPU-hour.}
                       currency: {type: string, description: Its currency.}
                       cost: {type: string, description: "The price of unitSeconds, to the cent."}
+                until: {type: string, format: date-time, description: When the latest of them ended.}
                 records:
                   description: The names of those that may still exist.
                   type: array

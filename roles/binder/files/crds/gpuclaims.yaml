@@ -134,6 +134,9 @@ spec:
                   properties:
                     perHour: {type: string, description: As the class wrote it.}
                     currency: {type: string, description: Its currency.}
+                writtenFor: {type: string, description: "The namespace and UID of the object that got this status. If they are another's, it was restored from a backup."}
+                orderedAt: {type: string, format: date-time, description: "Since when it has stood in line, if it was restored while it waited."}
+                exportedAt: {type: string, format: date-time, description: "When an imported status was read, until the binder has adopted it."}
                 billedFrom: {type: string, format: date-time, description: "Where the hold's present usage period began, if it is not its first."}
                 closedPeriod:
                   description: A period that has ended, until it is known to have its GPUUsageRecord.

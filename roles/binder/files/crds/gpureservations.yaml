@@ -154,6 +154,9 @@ spec:
                 grantedUntil: {type: string, format: date-time, description: The end that the binder has granted. An extension has effect only once it shows here.}
                 idleSince: {type: string, format: date-time, description: "Since when nothing has run on it, if it has an idleTimeout."}
                 startedAt: {type: string, format: date-time, description: "From when its duration counts: its startAt, or its first bind."}
+                writtenFor: {type: string, description: "The namespace and UID of the object that got this status. If they are another's, it was restored from a backup."}
+                orderedAt: {type: string, format: date-time, description: "Since when it has stood in line, if it was restored while it waited."}
+                restoredAt: {type: string, format: date-time, description: "When it was restored from a backup, if it was."}
                 endedAt: {type: string, format: date-time, description: When it expired.}
                 bookedNodes:
                   description: Where its blocks are booked, while it is Scheduled.

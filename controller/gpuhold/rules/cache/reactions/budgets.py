@@ -46,6 +46,11 @@ def budget_changed(update: Update, old: Budget | None, new: Budget | None) -> No
 def account_changed(update: Update, old: Account | None, new: Account | None) -> None:
     account = either(old, new)
     update.changes.report(kinds.ACCOUNT, account.key)
+    if new and (totals := update.store.usage_totals):
+        is_restored = not old or new.restore_name not in ("", old.restore_name)
+        totals.note_swept(new, is_counted=not is_restored)
+        if is_restored:
+            update.changes.report(kinds.BUDGET, *(each.name for each in update.view.budgets_of(new.namespace)))
     before, after = (
         {budget.name for budget in each.status.budgets if budget.exhausted} if each else set() for each in (old, new)
     )

@@ -30,7 +30,7 @@ def reservation_changed(update: Update, old: Reservation | None, new: Reservatio
 
 def _meaning(reservation: Reservation) -> object:
     """What decides which of its blocks are granted, which are in its shares, and when bookings can have their units."""
-    return reservation.next_batch, reservation.closed_at, reservation.status.granted_until
+    return reservation.next_batch, reservation.closed_at, reservation.status.granted_until, reservation.importing
 
 
 def update_calendar(update: Update, key: str) -> None:

@@ -9,6 +9,7 @@ from gpuhold.api import names
 from gpuhold.api.claims import Claim, ClaimStatus, Period, usage_record_name
 from gpuhold.api.meta import whole_seconds
 from gpuhold.api.pods import Consumer
+from gpuhold.api.restores import identity_of
 from gpuhold.api.usage import NO_PERIODS, Rate, next_period
 from gpuhold.rules.cache.billing import last_period, usage_to_record
 from gpuhold.rules.fit.lifetimes import with_ends
@@ -33,6 +34,7 @@ def set_status(
     status = claim_status.with_conditions(status, refusal, context.now, card_failed=context.view.has_failed_card(claim))
     if status == claim.status:
         return None
+    status = replace(status, written_for=identity_of(claim))
     booking = status if status.holds or claim.holds else None
     return patch_status(claim, status, summary, booking=booking, event=event_for_change(claim, status))
 

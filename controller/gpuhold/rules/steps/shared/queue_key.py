@@ -40,7 +40,7 @@ def key_before_deciding(view: View, ref: ObjectRef) -> QueueKey:
     found = view.get(ref)
     if found is None:
         return QueueKey(Stage.CLEAN_UP, 0, EPOCH, ref.key, ref.kind.name, ref)
-    is_idle = isinstance(found, Claim) and not (found.deleted or found.consumer_uid or found.origin)
+    is_idle = isinstance(found, Claim) and not (found.deleted or found.consumer_uid or found.origin or found.restored)
     return _key(view, found, _stage_of(found) if is_idle and ref.key not in view.named_by else Stage.CLEAN_UP)
 
 

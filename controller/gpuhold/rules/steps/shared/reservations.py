@@ -8,6 +8,7 @@ from gpuhold.api import names
 from gpuhold.api.meta import find_condition, whole_seconds
 from gpuhold.api.names import Reason
 from gpuhold.api.reservations import BookedNode, Reservation, ReservationPhase, ReservationStatus
+from gpuhold.api.restores import identity_of
 from gpuhold.rules.cache.blocks import Blocks, figures, sort_blocks
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
@@ -64,7 +65,7 @@ def set_reservation_status(
     status = replace(status, conditions=updated_conditions(old.conditions, wanted, context.now))
     if status == old:
         return None
-    status = replace(status, **figures(context.view, reservation.key, blocks))
+    status = replace(status, written_for=identity_of(reservation), **figures(context.view, reservation.key, blocks))
     summary = "granted" if grant else "booked" if booked else "ending" if ended_at else "updated"
     return patch_status(reservation, status, summary, reservation_status=status, event=_event(reservation, status))
 
