@@ -21,6 +21,7 @@ from gpuhold.cli.checks.policies import check_policies
 from gpuhold.cli.checks.raw_use import check_raw_use
 from gpuhold.cli.checks.renames import check_renames
 from gpuhold.cli.checks.shares import VIEW_KINDS, check_reservations, check_shares
+from gpuhold.cli.checks.spot import check_spot
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Block, Field, Report, plural
 from gpuhold.cli.session import ForbiddenError, Session
@@ -55,6 +56,7 @@ async def _check_all(session: Session, options: Namespace) -> list[Finding]:
             _if_allowed("policies", check_policies(session)),
             _if_allowed("agents", check_agents(session, view, options.agent_interval)),
             _if_allowed("shares", check_shares(session, view, options.binder_namespace)),
+            _if_allowed("spot", check_spot(session, view)),
             _if_allowed("kueue", check_kueue(session, view)),
             _if_allowed("budgets", check_budgets(session, view)),
             _if_allowed("raw-use", check_raw_use(session, view)),

@@ -24,22 +24,26 @@ _BLOCKS, _LETTERS = "█▒▞·✕", "#=r.x"
 _STYLES = ("green", "cyan", "magenta", "dim", "red")
 _MEANINGS = ("running", "held and idle", "raw (no claim)", "free", "lost")
 _LONGEST_BAR = 16
+# By key in the JSON. Each group is shown only where it says something.
+_FURTHER_COLUMNS = ({"reserved": "RESERVED", "onDemand": "ON-DEMAND"}, {"spot": "SPOT"})
 _HEALTH_STYLES = {Health.HEALTHY: "", Health.NOT_OFFERED: "yellow"}
 
 
 async def run(session: Session, options: Namespace) -> Report:
     """Shows how each node's GPUs are used. With a name, also that node's cards, their users and its claims and
-    reservations. RESERVED and ON-DEMAND are parts of RUNNING and IDLE, and are shown where there are any."""
+    reservations. RESERVED and ON-DEMAND are parts of RUNNING and IDLE. SPOT units run on IDLE or FREE ones. These
+    columns are shown where there are any."""
     view = await session.view(FLEET)
     nodes = find_nodes(view, [options.node] if options.node else sorted(view.nodes))
     gpus = gpu_names(view)
     items = [_summary(view, node, gpus) for node in nodes]
     items = [item for item in items if options.node or item["resources"] or item["name"] in view.gpu_nodes]
     headers = ("NODE", "STATUS", "CLASS", "OCCUPANCY", *(name.upper() for name in Occupancy._fields))
-    rows = [row for item in items for row in _rows(item)]
-    if any(any(row[len(headers) :]) for row in rows):
-        headers += ("RESERVED", "ON-DEMAND")
-    blocks: list[Block] = [Table(headers, [row[: len(headers)] for row in rows])]
+    resources = [each for item in items for each in item["resources"]]
+    shown = (group for group in _FURTHER_COLUMNS if any(each[key] for each in resources for key in group))
+    further = {key: header for group in shown for key, header in group.items()}
+    rows = [row for item in items for row in _rows(item, list(further))]
+    blocks: list[Block] = [Table((*headers, *further.values()), rows)]
     if not items:
         return Report({"items": []}, [], ["No node has GPUs. The playbook gpuhold.k8s.onboard reports them."])
     if options.node:
@@ -76,6 +80,7 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
         kinds_of_holds = {
             "reserved": sum(each.count for each in held if each.reservation),
             "onDemand": sum(each.count for each in held if each.origin),
+            "spot": view.ledger.account(node.name, resource).spot,
         }
         resources.append(
             {"resourceName": resource, "classes": classes, "units": units, **occupancy._asdict(), **kinds_of_holds}
@@ -94,14 +99,14 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
     return {"name": node.name, "status": status, "resources": resources}
 
 
-def _rows(item: dict[str, Any]) -> list[tuple[Cell, ...]]:
+def _rows(item: dict[str, Any], further: list[str]) -> list[tuple[Cell, ...]]:
     node = (item["name"], Text(item["status"], "" if item["status"] == "Ready" else "yellow"))
     rows: list[tuple[Cell, ...]] = []
     for each in item["resources"]:
         occupancy = Occupancy(*(each[name] for name in Occupancy._fields))
         offer = ",".join(each["classes"]) or Text(f"({each['resourceName']})", "dim")
-        rows.append((*node, offer, bar(occupancy, each["units"]), *occupancy, each["reserved"], each["onDemand"]))
-    return rows or [(*node, None, None, *Occupancy(), 0, 0)]
+        rows.append((*node, offer, bar(occupancy, each["units"]), *occupancy, *(each[key] for key in further)))
+    return rows or [(*node, None, None, *Occupancy(), *(0 for _ in further))]
 
 
 async def _details(session: Session, view: View, item: dict[str, Any]) -> list[Block]:
@@ -112,7 +117,7 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
     lost = {each["resourceName"]: each["lost"] for each in item["resources"] if each["lost"]}
     # Nothing is known of the cards of a node that is not Ready.
     health = card_health(host, lost) if view.nodes[item["name"]].ready else {}
-    held = sorted(view.claims_on(item["name"]), key=lambda claim: claim.key)
+    held = sorted([*view.claims_on(item["name"]), *view.spot_claims_on(item["name"])], key=lambda claim: claim.key)
     faults = [each.get("message", each["type"]) for each in status.get("conditions", ()) if each["status"] == "True"]
     faults += (
         f"it has lost {each['lost']} of its {each['units']} units of {each['resourceName']}"

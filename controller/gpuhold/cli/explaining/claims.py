@@ -29,8 +29,8 @@ _FIRST_WAITERS = 10
 def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, with_waiters: bool = True) -> Report:
     gpu_class = view.classes.get(claim.class_name)
     is_judged = sees_all and (claim.waiting is not None or _is_stranded(view, claim))
-    budgets = _budgets(view, claim, gpu_class) if is_judged and gpu_class else []
-    nodes = verdicts(view, claim, now) if is_judged else []
+    budgets = _budgets(view, claim, gpu_class) if is_judged and gpu_class and not claim.spot else []
+    nodes = verdicts(view, claim, now) if is_judged and not claim.spot else []
     waiters = waiters_of(view, claim, sees_all=sees_all) if with_waiters else []
     fixes = time_fixes(view, claim, now)
     if fixes is None:
@@ -94,7 +94,8 @@ def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block
         blocks.append(Field(Text("Fault:", "red"), ready.message))
     if claim.waiting:
         blocks.append(Field("Waits:", Text.assemble((claim.waiting.reason, "yellow"), f": {claim.waiting.message}")))
-        if gpu_class and (largest := classes.largest_order(gpu_class)) is not None:
+        # Spot pods also run on units that are not free.
+        if gpu_class and not claim.spot and (largest := classes.largest_order(gpu_class)) is not None:
             free = plural(gpu_class.status.free or 0, "unit")
             blocks.append(Field("Class:", f"{free} free; the largest order that fits now is {largest}"))
     elif _is_stranded(view, claim):
@@ -113,7 +114,8 @@ def _state(view: View, claim: Claim) -> str:
         use = f"used by {user}" if user else "in use" if view.is_in_use(claim) else "idle"
         return f" on node {claim.node}, {use}; held and billed since {stamp(status.held_since)}"
     if is_with_the_scheduler(view, claim):
-        return "; it counts against budgets, and is billed from when the scheduler places its pod"
+        counts = "holds nothing" if claim.spot else "counts against budgets"
+        return f"; it {counts}, and is billed from when the scheduler places its pod"
     if claim.lost:
         return "; it is not billed, but counts against budgets"
     if claim.waiting and claim.waiting.last_transition_time:

@@ -20,7 +20,17 @@ from gpuhold.cli.views.lifetimes import has_expired
 from gpuhold.cli.views.occupancy import binder_config
 from gpuhold.cli.views.reservations import Holding, draws_of, pods_of, scale_command, user_names
 from gpuhold.cli.views.stops import STOPS, stop_fixes, stop_of
-from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter, other_gate_fix, scheduler_says
+from gpuhold.cli.views.waiters import (
+    ASK_DOCTOR,
+    PREEMPTING,
+    UNANSWERED,
+    UNSCHEDULABLE,
+    WAIT_FOR_THEM,
+    Waiter,
+    other_gate_fix,
+    preempting,
+    scheduler_says,
+)
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.blocks import check_blocks, place_blocks
 from gpuhold.rules.fit.order_checks import Failure
@@ -60,8 +70,8 @@ def waiter_on(view: View, pod: Pod, key: str, holdings: Sequence[Holding]) -> Wa
         else:
             problem = f"is full: it holds {plural(offered, 'unit')}, used by {users}"
         return Waiter(name, FULL, f"{title} {problem}")
-    if not pod.unschedulable:
-        return None
+    if pod.nominated_node or not pod.unschedulable:
+        return preempting(name, pod)
     room = f"{title} has room on {some(with_room)}"
     if all(_lacks_share(view, node, key) for node in with_room):
         return Waiter(name, UNANSWERED, f"{room}, but the Node lacks its share")
@@ -79,6 +89,8 @@ def draw_fixes(view: View, pod: Pod, waiter: Waiter, key: str, holdings: Sequenc
         return stop_fixes(view, pod.namespace, now)
     if waiter.reason == SCHEDULED:
         return ["wait: it starts by itself once the reservation has"]
+    if waiter.reason == PREEMPTING:
+        return [WAIT_FOR_THEM]
     if waiter.reason == UNANSWERED:
         return [ASK_DOCTOR]
     if waiter.reason == UNSCHEDULABLE:

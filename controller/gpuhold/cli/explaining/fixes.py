@@ -4,13 +4,22 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from gpuhold.api.claims import Claim
-from gpuhold.api.names import Reason
+from gpuhold.api.names import SPOT_PRIORITY_CLASS, Reason
 from gpuhold.cli.explaining.budgets import Budgets, raises
 from gpuhold.cli.output import plural
 from gpuhold.cli.views.claims import user_of
 from gpuhold.cli.views.classes import largest_order
 from gpuhold.cli.views.stops import STOPS, stop_fixes
-from gpuhold.cli.views.waiters import ASK_DOCTOR, UNANSWERED, UNSCHEDULABLE, Waiter, other_gate_fix
+from gpuhold.cli.views.waiters import (
+    ASK_DOCTOR,
+    NO_IDLE_GPUS,
+    PREEMPTING,
+    UNANSWERED,
+    UNSCHEDULABLE,
+    WAIT_FOR_THEM,
+    Waiter,
+    other_gate_fix,
+)
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.verdicts import Verdict, units_by_class
@@ -56,6 +65,11 @@ def waiter_fixes(view: View, waiter: Waiter, claims: Sequence[Claim], namespace:
     """For what is the pod's own trouble, and not that of its claims. The other messages carry their fix."""
     if waiter.reason in STOPS:
         return stop_fixes(view, namespace, now)
+    if waiter.reason == NO_IDLE_GPUS:
+        return [
+            "wait: it starts by itself once enough GPUs are idle on a node that suits it",
+            f"create {waiter.name} again without priorityClassName {SPOT_PRIORITY_CLASS}, to order GPUs that it keeps",
+        ]
     return list(filter(None, [_waiter_fix(waiter, claims)]))
 
 
@@ -68,6 +82,8 @@ def _waiter_fix(waiter: Waiter, claims: Sequence[Claim]) -> str | None:
         return f"create {waiter.name} again without what the scheduler refuses, or make room for it on {node}"
     elif waiter.reason == Reason.OTHER_GATE:
         return other_gate_fix(waiter)
+    elif waiter.reason == PREEMPTING:
+        return WAIT_FOR_THEM
     elif waiter.reason == UNANSWERED:
         return ASK_DOCTOR
     return None

@@ -16,7 +16,10 @@ from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.pod_checks import check_pod
 
 UNSCHEDULABLE = "Unschedulable"
+PREEMPTING = "Preempting"
+NO_IDLE_GPUS = "NoIdleGPUs"
 UNANSWERED = "Unanswered"
+WAIT_FOR_THEM = "wait: it starts by itself once they have left, and a spot pod gets at most 30 s for that"
 ASK_DOCTOR = "the binder has not dealt with it; an administrator can find out why with 'kubectl gpu doctor'"
 
 
@@ -42,9 +45,7 @@ def waiter_of(view: View, consumer: Consumer, *, sees_all: bool) -> Waiter | Non
     if not pod:
         return None
     if not pod.gated:
-        where = "on every node" if pod.free_shares else "on its claims' node"
-        message = f"the scheduler refuses it {where}: {scheduler_says(pod)}"
-        return Waiter(name, UNSCHEDULABLE, message) if pod.unschedulable else None
+        return preempting(name, pod) or _refused_by_the_scheduler(name, pod)
     refusal = check_pod(view, binder_config(view), consumer, pod if sees_all else _with_visible_volumes(view, pod))
     if refusal := refusal or stop_of(view, pod.namespace):
         return Waiter(name, refusal.reason.value, refusal.message)
@@ -54,6 +55,24 @@ def waiter_of(view: View, consumer: Consumer, *, sees_all: bool) -> Waiter | Non
     return Waiter(name, UNANSWERED, ASK_DOCTOR)
 
 
+def preempting(name: str, pod: Pod) -> Waiter | None:
+    """Such a pod stays Unschedulable until the others have left."""
+    message = f"the scheduler has chosen node {pod.nominated_node}, where spot or other lower pods have yet to leave"
+    return Waiter(name, PREEMPTING, message) if pod.nominated_node else None
+
+
+def _refused_by_the_scheduler(name: str, pod: Pod) -> Waiter | None:
+    if not pod.unschedulable:
+        return None
+    shares = {share: parse_share(share) for share in pod.shares}
+    lacking = {each.rstrip(".") for each in re.findall(r"Insufficient ([^\s,]+)", pod.scheduler_message)}
+    if busy := [each.class_name for share, each in shares.items() if each.spot and lacking & {share, each.resource}]:
+        message = f"it is a spot pod, and too few GPUs of class {busy[0]} are idle: {scheduler_says(pod)}"
+        return Waiter(name, NO_IDLE_GPUS, message)
+    where = "on every node" if pod.free_shares else "on its claims' node"
+    return Waiter(name, UNSCHEDULABLE, f"the scheduler refuses it {where}: {scheduler_says(pod)}")
+
+
 def scheduler_says(pod: Pod) -> str:
     """Its message, with our words for each share."""
 
@@ -61,7 +80,7 @@ def scheduler_says(pod: Pod) -> str:
         share = parse_share(found[1])
         if share.reservation:
             return f"node(s) had no room in reservation {share.reservation.partition('/')[2]}"
-        return f"node(s) had too few free units of class {share.class_name}"
+        return f"node(s) had too few {'spot' if share.spot else 'free'} units of class {share.class_name}"
 
     return re.sub(rf"Insufficient ({re.escape(PREFIX)}[^\s,]*)", in_words, pod.scheduler_message)
 

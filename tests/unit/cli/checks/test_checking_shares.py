@@ -7,6 +7,7 @@ from gpuhold.api import names
 from gpuhold.cli.checks.kueue import ignores_shares
 from gpuhold.cli.checks.raw_use import raw_use_problems, refusal_problems
 from gpuhold.cli.checks.shares import check_reservations, unpublished, wrong_shares
+from gpuhold.cli.checks.spot import spot_problems
 from gpuhold.cli.checks.templates import MAKERS, unmodified_template
 from lab.objects import RESOURCE, gpu_class, gpu_reservation, pod
 from lab.paper_shares import FREE, held, on_demand_cluster
@@ -111,3 +112,19 @@ def test_a_choice_of_classes_is_foreseen_and_both_fixes_work():
 )
 def test_kueues_configuration(text, ignores):
     assert ignores_shares(["-----BEGIN CERTIFICATE-----", text]) is ignores
+
+
+@pytest.mark.parametrize(
+    ("mode", "sells", "priorities", "expected"),
+    [
+        ("on-demand", True, {"gpuhold-spot": -9, "low": -8}, []),
+        ("on-demand", True, {}, [("fault", ("gpuhold-spot",))]),
+        ("on-demand", False, {}, [("warning", ("gpuhold-spot",))]),
+        ("on-demand", True, {"gpuhold-spot": 0}, [("fault", ("gpuhold-spot",))]),
+        ("on-demand", True, {"gpuhold-spot": -9, "low": -9}, [("warning", ("low",))]),
+        ("forbidden", True, {"gpuhold-spot": -9}, [("warning", ("l40s",))]),
+    ],
+)
+def test_spot_needs_the_lowest_priority_and_on_demand_mode(mode, sells, priorities, expected):
+    cluster = on_demand_cluster(gpu_class("l40s", spot=sells), nodes=0, raw_requests=mode)
+    assert [(each.level, each.objects) for each in spot_problems(cluster.view, priorities)] == expected

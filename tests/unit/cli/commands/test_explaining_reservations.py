@@ -199,3 +199,27 @@ def test_an_unschedulable_on_demand_pod_blames_neither_the_binder_nor_its_budget
     assert found["fixes"][0].endswith("make room for it on a node of its class")
     (claim,) = found["claims"]
     assert (claim["fixes"], any(each["over"] for each in claim.get("budgets", ()))) == ([], False)
+
+
+@both_users
+@pytest.mark.parametrize(("cause", "reason"), [(RESOURCE, "NoIdleGPUs"), ("cpu", "Unschedulable")])
+def test_a_spot_pod_is_told_to_wait_only_if_it_lacks_gpus(sees_all, cause, reason):
+    cluster = on_demand_cluster(gpu_class("l40s", spot=True))
+    cluster.submit("cheap", priorityClassName=names.SPOT_PRIORITY_CLASS)
+    cluster.pass_time()
+    refuse(cluster, "cheap", cause)
+    cluster.pass_time()
+    found = about(cluster, "cheap", sees_all)
+    assert (found["waiting"]["reason"], found["fixes"][0].startswith("wait")) == (reason, cause == RESOURCE)
+
+
+@pytest.mark.parametrize("labels", [{}, {names.RESERVATION_LABEL: "none"}], ids=["reserved", "on-demand"])
+def test_a_pod_that_preempts_spot_pods_is_not_told_to_change(labels):
+    cluster = on_demand_cluster(gpu_class("l40s", spot=True), gpu_reservation("team", "l40s"), nodes=1)
+    cluster.launch("cheap", "n0", 4, priorityClassName=names.SPOT_PRIORITY_CLASS)
+    cluster.submit("owner", labels=labels)
+    cluster.pass_time()
+    refuse(cluster, "owner", RESOURCE)
+    cluster.patch("Pod", "owner", {"status": {"nominatedNodeName": "n0"}})
+    found = about(cluster, "owner")
+    assert (found["waiting"]["reason"], [each[:5] for each in found["fixes"]]) == ("Preempting", ["wait:"])
