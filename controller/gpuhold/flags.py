@@ -16,7 +16,7 @@ class Address(NamedTuple):
 def boolean(text: str) -> bool:
     word = text.strip().lower()
     if word not in ("true", "false", "1", "0"):
-        raise ArgumentTypeError(f"{text!r} is neither true nor false")
+        raise ArgumentTypeError(f"{text[:80]!r} is neither true nor false")
     return word in ("true", "1")
 
 
@@ -25,9 +25,9 @@ def duration(text: str) -> timedelta:
     try:
         value: timedelta = durationpy.from_str(text.replace(" ", ""))
     except (ValueError, OverflowError):
-        raise ArgumentTypeError(f"{text!r} is not a duration; write it like 30s, 5m or 1h30m") from None
+        raise ArgumentTypeError(f"{text[:80]!r} is not a duration; write it like 30s, 5m or 1h30m") from None
     if not timedelta(0) <= value <= timedelta(days=36500):
-        raise ArgumentTypeError(f"{text!r} is not between 0 and 100 years")
+        raise ArgumentTypeError(f"{text[:80]!r} is not between 0 and 100 years")
     return value
 
 
@@ -36,5 +36,7 @@ def address(text: str) -> Address | None:
         return None
     host, colon, port = text.strip().rpartition(":")
     if not colon or not port.isdecimal() or int(port) > 65535:
-        raise ArgumentTypeError(f"{text!r} is not an address; write it like :8081 or 127.0.0.1:8081, or 0 for none")
+        raise ArgumentTypeError(
+            f"{text[:80]!r} is not an address; write it like :8081 or 127.0.0.1:8081, or 0 for none"
+        )
     return Address(host.strip("[]") or None, int(port))

@@ -24,7 +24,7 @@ _DURATIONS = "Write it like 90s, 30m, 1.5h, 3d or 2w"
 _TIME = re.compile(
     r"(?P<year>[0-9]{4})[-/](?P<month>[0-9]{1,2})[-/](?P<day>[0-9]{1,2})"
     r"(?:[T ](?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:\.[0-9]+)?)?"
-    r" ?(?P<zone>Z|UTC|[-+][0-9]{2}:?[0-9]{2})?)?"
+    r" ?(?P<zone>Z|UTC|[-+][0-9]{2}:?[0-5][0-9])?)?"
 )
 _TIMES = "Write it like 2030-01-31 or 2030-01-31T18:00:00Z"
 

@@ -31,6 +31,8 @@ _UNITS = {
     for spelling in spellings.split()
 }
 _LONGEST = timedelta(days=36500)
+# The first year that the CRDs refuse.
+_TOO_FAR = 9000
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS_AHEAD = {"today": 0, "tomorrow": 1}
 
@@ -79,6 +81,8 @@ def month(text: str) -> tuple[datetime, datetime]:
     if not found or found[3]:
         raise ArgumentTypeError(f"{text[:80]!r} is not a month; write it like 2026-12")
     start = moment(text)
+    if start.year >= _TOO_FAR:
+        raise ArgumentTypeError(f"{text[:80]!r} is too far away; write a month like 2026-12")
     return start, start.replace(year=start.year + start.month // 12, month=start.month % 12 + 1)
 
 
@@ -125,7 +129,7 @@ def when(text: str) -> When:
     if _PART.match(day) and day[-1].isalpha():
         raise ArgumentTypeError(f"{text[:80]!r} is not a time; for so long from now, write +{text[:80].strip()}")
     fixed = moment(text)
-    if fixed.year > 9000:
+    if fixed.year >= _TOO_FAR:
         raise ArgumentTypeError(f"{text[:80]!r} is too far away; for no end, give none")
     return When(text, fixed=fixed, is_a_day=not clock)
 

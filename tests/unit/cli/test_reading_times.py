@@ -1,7 +1,6 @@
 """Durations and times as people type them."""
 
 from argparse import ArgumentTypeError
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
@@ -9,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuhold.api.lifetimes import duration_text, parse_duration, time_text
-from gpuhold.cli.times import duration, moment, when
+from gpuhold.cli.times import duration, moment, month, when
+from lab.typos import accepted
 
 # A Saturday.
 NOW = datetime(2026, 12, 26, 23, 30, 0, 500, tzinfo=UTC)
 QUICK = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 SPELLINGS = {1: ["s", "sec"], 60: ["m", "Min"], 3600: ["h", "H", "hours"], 86400: ["d", "day"], 604800: ["w", "Weeks"]}
-PIECES = [*"0129-+:./,TZ \n\0٣İ", "2027-01-04", "0001", "9999-12-31", "23:59", "w", "M", "in ", "mon", "Asia/Tokyo"]
 
 
 @pytest.mark.parametrize(
@@ -112,10 +111,17 @@ def test_an_instant_is_the_same_in_any_offset(seconds, offset, separator):
     assert moment(typed) == when(typed).at(NOW) == moment(time_text(instant)) == instant
 
 
-@settings(QUICK, max_examples=150)
-@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
-def test_any_text_gives_a_value_or_our_own_error(typed):
-    with suppress(ArgumentTypeError):
-        assert timedelta(seconds=1) <= duration(typed) <= timedelta(days=36500)
-    with suppress(ArgumentTypeError):
-        assert when(typed).at(NOW).utcoffset() == timedelta()
+def test_a_mistyped_duration_gives_a_value_or_our_own_error():
+    for typed, span in accepted(duration, ArgumentTypeError, ["90s", "1,5 H", ".5d 12h", "2 weeks", "1M"]):
+        assert timedelta(seconds=1) <= span <= timedelta(days=36500), typed
+
+
+def test_a_mistyped_time_gives_a_value_or_our_own_error():
+    texts = ["2027-01-04", "9999-12-31T23:59:59.5-01:00", "0001-01-01 00:00 +1", "in 2 days", "fri 17:00Z", "now"]
+    for typed, instant in accepted(lambda text: when(text).at(NOW), ArgumentTypeError, texts):
+        assert (moment(instant.isoformat()), instant.utcoffset()) == (instant, timedelta()), typed
+
+
+def test_a_mistyped_month_gives_a_whole_one_or_our_own_error():
+    for typed, (start, end) in accepted(month, ArgumentTypeError, ["2027-01", "9999-12", "0001/1"]):
+        assert (start.day, end.day, round((end - start).days / 30)) == (1, 1, 1), typed
