@@ -9,6 +9,7 @@ from lab import objects
 from lab.fleet import Fleet
 from lab.plugin import Plugin
 
+pytestmark = pytest.mark.slow
 RECORD = {"namespace": "shop", "claim": "old", "claimUID": "u", "className": "shop", "count": 2}
 RECORD |= {"from": "2020-01-31T23:00:00Z", "until": "2020-02-01T02:00:00Z", "price": "2.49", "currency": "EUR"}
 
