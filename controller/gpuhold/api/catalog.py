@@ -1,11 +1,12 @@
 """What the hoster publishes: GPUClass, GPUBudget and the settings, and the namespaces they apply to."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
 from gpuhold.api.hardware import Hardware
+from gpuhold.api.lifetimes import parse_duration
 from gpuhold.api.meta import Condition, Metadata, Object, Wire
 from gpuhold.api.scheduling import LabelSelector, Toleration
 from gpuhold.api.usage import GPUHours, Meter, Price
@@ -77,6 +78,14 @@ class GPUClass(Object, kw_only=True, frozen=True):
     @property
     def max_count(self) -> int:
         return self.spec.max_count or (1 if self.spec.mode == "vgpu" else names.MAX_UNITS)
+
+    @property
+    def earmark_after(self) -> timedelta | None:
+        return parse_duration(self.spec.earmark_after) if self.spec.earmark_after else None
+
+    @property
+    def makes_room(self) -> bool:
+        return self.spec.make_room and self.spec.on_cordon == "Move"
 
     @property
     def has_finalizer(self) -> bool:

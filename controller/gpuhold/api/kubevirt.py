@@ -1,5 +1,7 @@
 """KubeVirt's kinds."""
 
+from typing import Any
+
 from msgspec.json import decode
 
 from gpuhold.api import kinds, names
@@ -29,6 +31,12 @@ class _Volume(Wire, frozen=True):
 
 class _VMISpec(Wire, frozen=True):
     volumes: tuple[_Volume, ...] = ()
+    node_selector: dict[str, Any] | None = None
+    affinity: dict[str, Any] | None = None
+
+    @property
+    def selects_nodes(self) -> bool:
+        return bool(self.node_selector or self.affinity)
 
     def volume_claims(self, namespace: str) -> tuple[str, ...]:
         found = (
@@ -44,6 +52,7 @@ class VMI(Consumer, kw_only=True, frozen=True):
     kind = kinds.VMI
     has_started: bool = False
     volume_claims: tuple[str, ...] = ()
+    selects_nodes: bool = False
 
 
 class _Status(Wire, frozen=True):
@@ -66,6 +75,7 @@ def decode_vmi(raw: bytes) -> VMI:
         finished=wire.status.phase in ("Succeeded", "Failed"),
         has_started=bool(wire.status.node_name),
         volume_claims=wire.spec.volume_claims(wire.metadata.namespace),
+        selects_nodes=wire.spec.selects_nodes,
     )
 
 
@@ -75,6 +85,7 @@ class VM(Object, kw_only=True, frozen=True):
     claim_keys: tuple[str, ...] = ()
     run_strategy: str = ""
     volume_claims: tuple[str, ...] = ()
+    selects_nodes: bool = False
     # While KubeVirt fails to create its VMI. The time and the message stay those of the first failure in a row.
     refusal: Condition | None = None
     # The value of the annotation with which the binder last woke it.
@@ -130,6 +141,7 @@ def decode_vm(raw: bytes) -> VM | None:
         claim_keys=tuple(object_key(namespace, each.claim) for each in references if each.claim),
         run_strategy=wire.spec.run_strategy or ("Always" if wire.spec.running else "Halted"),
         volume_claims=template.spec.volume_claims(namespace),
+        selects_nodes=template.spec.selects_nodes,
         refusal=failure if is_refused else None,
         woken=wire.metadata.annotations.get(names.WOKEN_ANNOTATION, ""),
     )

@@ -68,6 +68,8 @@ ALLOWED, FORBIDDEN, ON_DEMAND = "allowed", "forbidden", "on-demand"
 
 TOTAL = "total"
 MAX_UNITS = 1024
+# How much of its line a class's status shows.
+PLACES_SHOWN = 100
 SPOT_GRACE_SECONDS = 30
 MAX_NAME_LENGTH = 253
 
@@ -77,7 +79,8 @@ LOST_CAPACITY = "LostCapacity"
 NAME_CONFLICT = "ResourceNameConflict"
 NAME_NOT_PERMITTED = "ResourceNameNotPermitted"
 MIXED_HARDWARE = "MixedHardware"
-# A reason for Ready to be False.
+# Reasons for Ready to be False.
+BLOCKS_LOST = "BlocksLost"
 CARD_FAILED = "CardFailed"
 
 

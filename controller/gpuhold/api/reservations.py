@@ -88,6 +88,11 @@ class Reservation(Object, kw_only=True, frozen=True):
     def waiting(self) -> Condition | None:
         return find_condition(self.status.conditions, names.WAITING)
 
+    @property
+    def blocks_are_lost(self) -> bool:
+        ready = find_condition(self.status.conditions, names.READY)
+        return ready is not None and ready.reason == names.BLOCKS_LOST
+
     def as_order(self, blocks: int = 1) -> Claim:
         """A claim for the units of so many blocks, to put through the checks that claims pass."""
         return Claim(

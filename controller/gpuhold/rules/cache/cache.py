@@ -22,6 +22,7 @@ from gpuhold.rules.cache.reactions.carriers import count_against_budgets
 from gpuhold.rules.cache.reactions.nodes import update_maintenance
 from gpuhold.rules.cache.reactions.reservations import update_calendar
 from gpuhold.rules.cache.reactions.update import Update
+from gpuhold.rules.cache.reactions.waiting import update_earmarks
 from gpuhold.rules.cache.set_aside import Units
 from gpuhold.rules.cache.share_review import ShareReview
 from gpuhold.rules.cache.store import Availability, Store
@@ -136,6 +137,7 @@ class Cache:
             if booking:
                 store.bookings[claim_key] = booking
             self.changes.report(kinds.CLASS, claim.class_name)
+            update_earmarks(store, self.changes, claim.ref)
             # A new hold takes only free units, so it can put no other hold in trouble.
             self._follow_ledger(needs_review=claim.holds or not booking)
 
@@ -189,6 +191,7 @@ class Cache:
         if status:
             self._store.planned_statuses[key] = status
         update_calendar(Update(self._store, self.view, self.changes, now), key)
+        update_earmarks(self._store, self.changes, ObjectRef(kinds.RESERVATION, key))
         self._follow_ledger()
 
     def usage_recorded(self, write: Write) -> None:
@@ -326,6 +329,7 @@ class Cache:
     def _report_loss(self, node: str, changes: Changes) -> None:
         changes.report(kinds.GPU_NODE, node)
         changes.report(kinds.CLASS, *self.view.classes)
+        changes.earmarks_changed(node, self._store.earmarks)
 
     def _waits_on_own_node(self, claim: Claim) -> bool:
         """Whether it may be waiting for units where it is: to use them again, or under its class's new name."""

@@ -7,6 +7,7 @@ from gpuhold.api import kinds, names
 from gpuhold.api.claims import Claim
 from gpuhold.api.kinds import Kind
 from gpuhold.api.meta import ObjectRef, object_key
+from gpuhold.rules.cache.earmarks import Earmarks
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Scope
 
@@ -58,6 +59,13 @@ class Changes:
         """Takes the empty node name of a claim that is not placed, too."""
         if name:
             self.nodes[name] = None
+
+    def earmarks_changed(self, node: str, earmarks: Earmarks) -> None:
+        """Whether those of Lost claims count depends on their node."""
+        for each in earmarks.on(node):
+            self.shares[node] = None
+            self.room.add(each.class_name, node)
+            self.report(kinds.CLASS, each.class_name)
 
     def report(self, kind: Kind, *keys: str) -> None:
         for key in keys:

@@ -1,6 +1,7 @@
 """What each Node should carry: its shares, and the annotations that keep autoscalers from removing it."""
 
 from gpuhold.api import names
+from gpuhold.api.claims import Claim
 from gpuhold.api.nodes import Node
 from gpuhold.api.shares import free_share, held_share, parse_share, spot_share
 from gpuhold.rules.cache.future_room import timeline
@@ -46,7 +47,18 @@ def _free_units(view: View, node: str, class_name: str, resource: str) -> int:
     if view.calendar.on(node):  # An on-demand pod has no end, so it gets no booked units.
         beside = timeline(view, node, resource, promised=promised).room_beside_bookings(None)
         room = room if beside is None else min(room, beside)
+    room -= _kept_from_the_scheduler(view, node, class_name, room)
     return room + account.on_demand_by_class.get(class_name, 0) + unattached
+
+
+def _kept_from_the_scheduler(view: View, node: str, class_name: str, room: int) -> int:
+    """An on-demand pod needs the share itself, so its earmark is offered once all its units are there."""
+    kept = 0
+    for each in view.earmarks_on(node, class_name):
+        owner = view.get(each.owner)
+        if not (isinstance(owner, Claim) and owner.on_demand and each.units[node] <= room):
+            kept += each.units[node]
+    return kept
 
 
 def annotation_changes(view: View, config: Config, node: Node) -> dict[str, str | None]:

@@ -14,9 +14,11 @@ from gpuhold.api.reservations import ReservationStatus
 from gpuhold.rules.cache.budget_index import BudgetIndex
 from gpuhold.rules.cache.calendar import Calendar
 from gpuhold.rules.cache.carriers import Carriers
+from gpuhold.rules.cache.earmarks import Earmarks
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
+from gpuhold.rules.cache.line import Lines
 from gpuhold.rules.cache.maintenances import Maintenances
 from gpuhold.rules.cache.reclaims import Reclaims
 from gpuhold.rules.cache.rejections import RecentRejections
@@ -61,11 +63,15 @@ class Store:
         self.being_written: set[ObjectRef] = set()
         self.carriers = Carriers()
         self.calendar = Calendar()
+        self.earmarks = Earmarks()
+        self.lines = Lines()
         # By reservation key: the status that a write in flight would give it.
         self.planned_statuses: dict[str, ReservationStatus] = {}
         self.share_history = ShareHistory()
 
         self.claims_on_node: Index[str, str] = Index()
+        # The idle claims that can run anywhere.
+        self.movable_on_node: Index[str, str] = Index()
         self.claims_in_namespace: Index[str, str] = Index()
         self.reservations_in_namespace: Index[str, str] = Index()
         self.blocks_of_reservation: Index[str, str] = Index()

@@ -20,6 +20,7 @@ from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.reservations import Reservation
 from gpuhold.api.usage import Account
 from gpuhold.api.volumes import Volume, VolumeClaim
+from gpuhold.rules.cache.earmarks import Earmarked, Purpose
 from gpuhold.rules.cache.free_units import FreeUnits, ReadOnlyFreeUnits
 from gpuhold.rules.cache.index import ReadOnlyIndex
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, ReadOnlyLedger, Scope
@@ -68,6 +69,9 @@ class View:
 
         self.carriers = store.carriers
         self.calendar = store.calendar
+        self.earmarks = store.earmarks
+        self.lines = store.lines
+        self.movable_on_node: ReadOnlyIndex[str, str] = store.movable_on_node
         self.set_aside = store.set_aside
         self.reclaims = store.reclaims
         self.share_history = store.share_history
@@ -113,6 +117,26 @@ class View:
     def spare(self, node: str, class_name: str, resource: str) -> int:
         """What a new order could take. Unlike the class's free units, it can be negative."""
         return self.room(node, resource) - self.renamed_units(node, resource) - self.set_aside.total(node, class_name)
+
+    def earmarks_on(self, node: str, class_name: str) -> list[Earmarked]:
+        """Those that count: a Lost claim's only while the loss lasts, and not while its pod has the units."""
+        return [
+            each
+            for each in self.earmarks.on(node)
+            if each.class_name == class_name
+            and (
+                each.purpose is not Purpose.LOST or (self._has_loss(node) and not self.is_in_use(self.get(each.owner)))
+            )
+        ]
+
+    def earmarked_units(self, node: str, class_name: str) -> int:
+        """The part of its free units that is earmarked."""
+        wanted = sum(each.units[node] for each in self.earmarks_on(node, class_name))
+        return min(wanted, self.free_units(class_name).by_node.get(node, 0))
+
+    def _has_loss(self, node: str) -> bool:
+        """Only the leader has the first, and it takes a moment to write the second."""
+        return node in self.expected_units or (node in self.gpu_nodes and bool(self.gpu_nodes[node].expected))
 
     def has_set_aside_units(self, owner: ObjectRef) -> bool:
         """Whether all that was set aside for it is still there."""

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuhold.api.catalog import GPUClass
@@ -18,6 +18,7 @@ from gpuhold.rules.cache.view import View
 from gpuhold.rules.config import Config
 from gpuhold.rules.fit.booking_filter import unbooked_units
 from gpuhold.rules.fit.demand import Demand, demand_of
+from gpuhold.rules.fit.earmark_filter import units_kept_from
 from gpuhold.rules.fit.label_needs import LabelNeeds, label_needs
 from gpuhold.rules.fit.lifetimes import end_of_order
 from gpuhold.rules.fit.node_filters import fits
@@ -27,7 +28,7 @@ from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.output.refusals import DISABLED, SHARES_DISABLED, Refusal, no_room_for_blocks
 
 
-class BlocksFit(NamedTuple):
+class BlocksFit(Struct, frozen=True):
     """The wake condition of a reservation that has found no room."""
 
     demand: Demand
@@ -67,7 +68,7 @@ def check_blocks(view: View, config: Config, reservation: Reservation, blocks: i
 
 def place_blocks(view: View, reservation: Reservation, blocks: int, now: datetime) -> Counter[str] | Failure:
     """By node: how many of the blocks go there."""
-    demand = _demand_of_a_block(view, reservation, now)
+    demand = block_demand(view, reservation, now)
     return _find_nodes(view, demand, blocks) or Failure(
         no_room_for_blocks(reservation, blocks), (BlocksFit(demand, blocks),)
     )
@@ -75,12 +76,16 @@ def place_blocks(view: View, reservation: Reservation, blocks: int, now: datetim
 
 def crosses_a_booking(view: View, reservation: Reservation, nodes: Iterable[str], now: datetime) -> bool:
     """For nodes where its new blocks are set aside or bound. Until they are granted, their end can still move."""
-    (block,) = _demand_of_a_block(view, reservation, now).claims
+    (block,) = block_demand(view, reservation, now).claims
     return any((unbooked_units(view, block, node) or 0) < 0 for node in nodes)
 
 
-def _demand_of_a_block(view: View, reservation: Reservation, now: datetime) -> Demand:
-    demand = demand_of(view, [reservation.as_order()])
+def block_demand(view: View, reservation: Reservation, now: datetime) -> Demand:
+    demand = replace(
+        demand_of(view, [reservation.as_order()]),
+        earmark_owners=frozenset([reservation.ref] if reservation.status.earmarks else ()),
+        goes_before_orders=bool(reservation.booked_blocks),
+    )
     if view.calendar.of_class(reservation.class_name):
         status = reservation.status
         ends = (
@@ -99,9 +104,15 @@ def _find_nodes(view: View, demand: Demand, blocks: int) -> Counter[str] | None:
     if free.total < blocks * block.units:
         return None
     nodes = nodes_that_fit(Trial(view), demand)
-    rooms = ((node, unbooked_units(view, block, node)) for node in nodes)
-    usable = ((node, free.by_node[node] if room is None else min(room, free.by_node[node])) for node, room in rooms)
+    usable = ((node, _usable_units(view, demand, node)) for node in nodes)
     return share_out(view.classes[block.class_name], usable, block.units, blocks)
+
+
+def _usable_units(view: View, demand: Demand, node: str) -> int:
+    (block,) = demand.claims
+    free = view.free_units(block.class_name).by_node[node] - units_kept_from(view, demand, node, block.class_name)
+    unbooked = unbooked_units(view, block, node)
+    return free if unbooked is None else min(unbooked, free)
 
 
 def share_out(gpu_class: GPUClass, rooms: Iterator[tuple[str, int]], units: int, blocks: int) -> Counter[str] | None:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuhold.api.lifetimes import duration_text, parse_duration, time_text
 from gpuhold.api.names import Reason
@@ -21,7 +22,7 @@ _LONGEST_ADVANCE = timedelta(days=366)
 _SECOND = timedelta(seconds=1)
 
 
-class Window(NamedTuple):
+class Window(Struct, frozen=True):
     """The units that a booking wants on a node, and for when. As a wake condition: a node has gained room for them."""
 
     class_name: str
@@ -48,7 +49,8 @@ class Window(NamedTuple):
 
     def timeline_of(self, view: View, node: str) -> Timeline:
         resource = view.classes[self.class_name].resource
-        return timeline(view, node, resource, promised=view.set_aside.total(node, self.class_name))
+        promised = view.set_aside.total(node, self.class_name) + view.earmarked_units(node, self.class_name)
+        return timeline(view, node, resource, promised=promised)
 
     def room_on(self, view: View, node: str) -> int:
         return self.timeline_of(view, node).room_between(self.start, self.end)

@@ -3,6 +3,7 @@
 A demand names no claim, so that orders which ask for the same have equal demands and wait in one line.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuhold.api.claims import Claim
+from gpuhold.api.meta import ObjectRef
 from gpuhold.api.pods import Pod
 from gpuhold.api.scheduling import NodeTerm, Toleration
 from gpuhold.rules.cache.view import HoldProblem, View
@@ -59,9 +61,21 @@ class Demand(Struct, frozen=True, cache_hash=True):
     rejected: frozenset[str] = frozenset()
     # A claim may normally stay on a node that would not take it now. With this it is judged as if it were arriving.
     rechecks_holds: bool = False
+    # Those of its claims, or its reservation, that have earmarks.
+    earmark_owners: frozenset[ObjectRef] = frozenset()
+    # Whether it has had its units before, and so may take those that are earmarked for a new order.
+    goes_before_orders: bool = False
 
     def arriving_on(self, node: str) -> Sequence[ClaimDemand]:
         return self.claims if self.rechecks_holds else [claim for claim in self.claims if claim.node != node]
+
+    def units_arriving_on(self, node: str) -> Counter[str]:
+        """By class: those that it does not hold there yet."""
+        units: Counter[str] = Counter()
+        for claim in self.claims:
+            if claim.node != node:
+                units[claim.class_name] += claim.units
+        return units
 
 
 def demand_of(
@@ -81,15 +95,24 @@ def demand_of(
     parts = tuple(map(_claim_demand, claims))
     if view.calendar.bookings:
         parts = tuple(_with_end(view, part, claim, now) for part, claim in zip(parts, claims, strict=True))
+    owners = frozenset(claim.ref for claim in claims if claim.status.earmarks)
     if all(claim.is_order for claim in claims):
-        return Demand(parts, pod, None, leaving, rejected)
+        return Demand(parts, pod, None, leaving, rejected, earmark_owners=owners)
     if not pod:  # A pod that is starting decides by its own volumes.
         parts = tuple(
             replace(part, volumes=volumes_of_users(view, claim)) for part, claim in zip(parts, claims, strict=True)
         )
     # A taint does not take the units away, so a pod that tolerates it can still use them.
     failing = (claim.node for claim in claims if view.hold_problem(claim) not in (None, HoldProblem.TAINTED))
-    return Demand(parts, pod, tied_to(view, claims, ignoring_pins_of), leaving.union(failing), rejected)
+    return Demand(
+        parts,
+        pod,
+        tied_to(view, claims, ignoring_pins_of),
+        leaving.union(failing),
+        rejected,
+        earmark_owners=owners,
+        goes_before_orders=not any(claim.is_order for claim in claims),
+    )
 
 
 def pod_demand(view: View, pod: Pod, claims: Sequence[Claim]) -> PodDemand:

@@ -13,6 +13,7 @@ from gpuhold.rules.cache.missing_units import units_when_repaired
 from gpuhold.rules.cache.serving import unschedulable
 from gpuhold.rules.fit.booking_filter import keeps_clear_of_bookings
 from gpuhold.rules.fit.demand import Demand
+from gpuhold.rules.fit.earmark_filter import keeps_clear_of_earmarks
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.fit.volume_filter import reaches_the_volumes
 from gpuhold.rules.output.wording import Obstacle
@@ -119,6 +120,7 @@ NODE_FILTERS: tuple[NodeFilter, ...] = (
     is_where_the_claims_are_tied,
     has_room,
     keeps_clear_of_bookings,
+    keeps_clear_of_earmarks,
     has_the_pods_held_units,
 )
 
@@ -131,6 +133,12 @@ def obstacles(trial: Trial, demand: Demand, node: Node) -> Iterator[Obstacle]:
 def fits(trial: Trial, demand: Demand, name: str) -> bool:
     node = trial.view.nodes.get(name)
     return node is not None and not any(obstacles(trial, demand, node))
+
+
+def lacks_only_free_units(trial: Trial, demand: Demand, node: Node) -> bool:
+    """Whether nothing is in the way but the number of units."""
+    others = (each for each in NODE_FILTERS if each not in (has_room, keeps_clear_of_earmarks))
+    return not any(any(each(trial, demand, node)) for each in others)
 
 
 def shortages(trial: Trial, demand: Demand, node: str) -> dict[str, int]:

@@ -15,6 +15,7 @@ from gpuhold.api.names import GROUP, TOTAL, VGPU_LABEL, Reason
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.view import Availability, View
 from gpuhold.rules.fit.budgets import describe_scope, limits_on, stop_refusal, tenant_of
+from gpuhold.rules.fit.clearing import find_clearing
 from gpuhold.rules.fit.demand import demand_of
 from gpuhold.rules.fit.lifetimes import duration_refusal, end_of_order
 from gpuhold.rules.fit.search import find_node
@@ -84,8 +85,8 @@ def no_budget_is_stopped(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Fai
 
 
 def budgets_have_room(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Failure | None:
-    overruns = [] if claim.spot else list(_overruns(trial, claim, gpu_class))
-    if not overruns:
+    exceeded = [] if claim.spot else list(overruns(trial, claim, gpu_class))
+    if not exceeded:
         return None
     # Keep the reason that the claim already gives while it is true, so that other people's orders rewrite nothing.
     if (
@@ -95,7 +96,7 @@ def budgets_have_room(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Failur
     ):
         return no_node
     given = claim.waiting.message if claim.waiting else None
-    return next((each for each in overruns if each.refusal.message == given), overruns[0])
+    return next((each for each in exceeded if each.refusal.message == given), exceeded[0])
 
 
 ORDER_CHECKS: tuple[OrderCheck, ...] = (
@@ -127,7 +128,13 @@ def check_end(view: View, order: Claim | Reservation, start: datetime) -> Failur
 
 def order_refusal(view: View, claim: Claim, now: datetime) -> Refusal | None:
     """Why an order could not be bound by itself right now."""
-    failure = check_end(view, claim, now) or check_order(Trial(view), claim) or _lacks_capacity(view, claim, now)
+    failure = check_end(view, claim, now) or check_order(Trial(view), claim)
+    if (
+        not failure
+        and (failure := _lacks_capacity(view, claim, now))
+        and find_clearing(view, demand_of(view, [claim], now=now))
+    ):
+        return None
     return failure.refusal if failure else None
 
 
@@ -138,7 +145,7 @@ def _lacks_capacity(view: View, claim: Claim, now: datetime | None = None) -> Fa
     return Failure(no_capacity([claim], view.closing_taints(claim.class_name)), (NodeFits(demand),))
 
 
-def _overruns(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Iterator[Failure]:
+def overruns(trial: Trial, claim: Claim, gpu_class: GPUClass) -> Iterator[Failure]:
     for limit in limits_on(trial.view, claim.namespace, gpu_class):
         tentative = sum(trial.tentative_use(limit.scope, use) for use in limit.uses)
         has_room = UseFalls(limit.scope, limit.uses, limit.units - claim.count - tentative)

@@ -1,7 +1,9 @@
 """What a waiting set waits for. It gets no new look until that is so, or one of its own objects changes."""
 
 from collections.abc import Collection, Hashable
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from gpuhold.rules.cache.changes import Changes, Topic
 from gpuhold.rules.cache.ledger import Scope, Use
@@ -14,6 +16,8 @@ from gpuhold.rules.fit.trial import Trial
 
 
 class WakeCondition(Hashable, Protocol):
+    """Equal ones share a line. So none is a tuple, which would equal another kind with the same fields."""
+
     @property
     def topics(self) -> Collection[Topic]:
         """It is tested only after changes to these."""
@@ -28,7 +32,7 @@ class WakeCondition(Hashable, Protocol):
         """The same answer for a condition that was not met before these changes, but found faster."""
 
 
-class NodeFits(NamedTuple):
+class NodeFits(Struct, frozen=True):
     """A search that has failed would now find a node."""
 
     demand: Demand
@@ -49,7 +53,7 @@ class NodeFits(NamedTuple):
         return any(fits(trial, self.demand, node) for name in self.topics for node in changes.room[name])
 
 
-class UseFalls(NamedTuple):
+class UseFalls(Struct, frozen=True):
     """The sum of these uses under a budget is at most `ceiling`."""
 
     scope: Scope

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from gpuhold.api import names
-from gpuhold.api.claims import Attachment, ClaimStatus
+from gpuhold.api.claims import Attachment, Claim, ClaimStatus, Earmark
 from gpuhold.api.kubevirt import VMI
 from gpuhold.api.meta import whole_seconds
 from gpuhold.api.names import Phase
@@ -32,7 +32,7 @@ def placed(status: ClaimStatus, node: str, resource: str, now: datetime) -> Clai
             closed_period=None,
         )
     phase = Phase.ATTACHED if status.attached_to else Phase.BOUND
-    return replace(status, phase=phase, node_name=node, resource_name=resource, bound_at=now)
+    return replace(status, phase=phase, node_name=node, resource_name=resource, bound_at=now, earmarks=None)
 
 
 def attached(status: ClaimStatus, consumer: Consumer) -> ClaimStatus:
@@ -47,19 +47,20 @@ def detached(status: ClaimStatus) -> ClaimStatus:
     return replace(status, attached_to=None, node_name=None, resource_name=None)
 
 
-def lost(status: ClaimStatus, now: datetime) -> ClaimStatus:
-    """Keeps the node and the consumer, because the claim may return to them."""
-    return replace(status, phase=Phase.LOST, held_until=_end_of_hold(status, now))
+def lost(claim: Claim, now: datetime) -> ClaimStatus:
+    """Keeps the node and the consumer, because the claim may return to them, and earmarks what is left of its units."""
+    earmarks = None if claim.on_demand else (Earmark(claim.node, claim.count),)
+    return replace(claim.status, phase=Phase.LOST, held_until=_end_of_hold(claim.status, now), earmarks=earmarks)
 
 
 def released(status: ClaimStatus, moment: datetime) -> ClaimStatus:
     """The last status of a deleted claim."""
-    return detached(replace(status, phase=Phase.PENDING, held_until=_end_of_hold(status, moment)))
+    return detached(replace(status, phase=Phase.PENDING, held_until=_end_of_hold(status, moment), earmarks=None))
 
 
 def expired(status: ClaimStatus, moment: datetime) -> ClaimStatus:
     held_until = _end_of_hold(status, moment) if status.holds else status.held_until
-    return detached(replace(status, phase=Phase.EXPIRED, held_until=held_until, idle_since=None))
+    return detached(replace(status, phase=Phase.EXPIRED, held_until=held_until, idle_since=None, earmarks=None))
 
 
 def _end_of_hold(status: ClaimStatus, moment: datetime) -> datetime:

@@ -1,10 +1,11 @@
-"""A GPUClass's finalizer and status. Every user may read a class, so its messages name no node and carry no count."""
+"""A GPUClass's finalizer and status. Every user may read a class, so it names no node and no tenant."""
 
 from collections.abc import Iterator
 
 from gpuhold.api import names
-from gpuhold.api.catalog import ClassStatus, GPUClass
+from gpuhold.api.catalog import ClassStatus, GPUClass, PlaceInLine
 from gpuhold.rules.cache.ledger import EVERYWHERE, ClassUse
+from gpuhold.rules.cache.queues import place_in_line, units_on_sale
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.output.conditions import fault_conditions
 from gpuhold.rules.output.writes import Write, add_finalizer, remove_finalizer, report_status
@@ -22,12 +23,18 @@ def report_class(context: ReportContext, name: str) -> Iterator[Write]:
         yield remove_finalizer(gpu_class, gpu_class.finalizers, names.CLASS_FINALIZER)
     else:
         faults = {condition: find(view, gpu_class) for condition, find in _FAULTS.items()}
-        free = view.free_units(name)
         conditions = fault_conditions(gpu_class.status.conditions, faults, context.now)
         former = tuple(sorted(filter(view.ledger.is_in_use, gpu_class.former_resources)))
-        status = ClassStatus(free.total, free.largest, conditions, gpu_class.resource, former or None)
+        status = ClassStatus(
+            *units_on_sale(view, name), conditions, gpu_class.resource, former or None, _queue(view, name) or None
+        )
         if status != gpu_class.status:
             yield report_status(gpu_class, status)
+
+
+def _queue(view: View, name: str) -> tuple[PlaceInLine, ...]:
+    """Each tenant finds its own place in this, so the line can move without a write to every waiting claim."""
+    return tuple(place_in_line(view, rank) for rank in view.lines.of(name)[: names.PLACES_SHOWN])
 
 
 def _loss(view: View, gpu_class: GPUClass) -> str:

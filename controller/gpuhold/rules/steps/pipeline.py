@@ -19,11 +19,14 @@ from gpuhold.rules.steps.bill_on_demand_pods import bill_on_demand_pods
 from gpuhold.rules.steps.book_reservations import book_reservation
 from gpuhold.rules.steps.clean_up import clean_up
 from gpuhold.rules.steps.close_periods import close_periods
+from gpuhold.rules.steps.earmark_for_orders import earmark_for_orders
+from gpuhold.rules.steps.earmark_for_reservations import earmark_for_reservation
 from gpuhold.rules.steps.evacuate import evacuate
 from gpuhold.rules.steps.expire_claims import expire_claims
 from gpuhold.rules.steps.expire_reservations import expire_reservation
 from gpuhold.rules.steps.follow_renames import follow_renames
 from gpuhold.rules.steps.lose_running_holds import lose_running_holds
+from gpuhold.rules.steps.make_room import make_room
 from gpuhold.rules.steps.move_idle_holds import move_idle_holds
 from gpuhold.rules.steps.order_blocks import order_blocks
 from gpuhold.rules.steps.place_orders import place_orders
@@ -61,6 +64,8 @@ STEPS: tuple[Callable[[Context], Plan], ...] = (
     move_idle_holds,
     rebind_lost,
     place_orders,
+    make_room,
+    earmark_for_orders,
     update_status,
     close_periods,
 )
@@ -71,6 +76,7 @@ RESERVATION_STEPS: tuple[Callable[[ReservationContext], Plan], ...] = (
     release_blocks,
     book_reservation,
     order_blocks,
+    earmark_for_reservation,
     update_reservation,
 )
 

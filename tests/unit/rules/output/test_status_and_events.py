@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from gpuhold.api.claims import ClaimStatus
+from gpuhold.api.claims import Claim, ClaimStatus
 from gpuhold.api.names import Phase
 from gpuhold.rules.output import claim_status
 from lab.objects import RESOURCE, condition, gpu_claim, gpu_class, node
@@ -19,7 +19,8 @@ def test_a_new_hold_does_not_start_before_the_last_one_ended_by_another_leaders_
 def test_a_hold_does_not_end_before_it_began():
     held = claim_status.placed(ClaimStatus(), "n", RESOURCE, START + timedelta(milliseconds=900))
     assert (held.held_since, held.hold_number, held.recorded_hold) == (START, 1, None)
-    assert claim_status.lost(held, START - HOUR).held_until == START
+    claim = Claim(key="default/c", name="c", namespace="default", class_name="l40s", count=1, status=held)
+    assert claim_status.lost(claim, START - HOUR).held_until == START
     assert claim_status.released(held, START + HOUR + timedelta(milliseconds=900)).held_until == START + HOUR
 
 

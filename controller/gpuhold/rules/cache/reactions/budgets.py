@@ -6,6 +6,7 @@ from gpuhold.api.cozystack import Tenant, tenant_chain
 from gpuhold.api.usage import Account
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, TENANT_SCOPE, Scope
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.reactions.waiting import update_line
 
 
 def namespace_changed(update: Update, old: Namespace | None, new: Namespace | None) -> None:
@@ -74,8 +75,11 @@ def _set_budget_scope(update: Update, namespace: str, budget: str, scope: Scope 
 
 
 def _revisit_holds(update: Update, namespace: str) -> None:
-    """A budget can also stop their pods from starting, and end them."""
+    """A budget can also stop their pods from starting, end them, and change their places in line."""
     store, view, changes, _ = update
+    for order in (*view.claims_in(namespace), *view.reservations_in(namespace)):
+        if order.ref in store.lines:
+            update_line(update, order.ref)
     changes.revisit_claims(store.claims_in_namespace[namespace])
     changes.revisit_reservations(store.reservations_in_namespace[namespace])
     changes.shares.update((each.node, None) for each in view.claims_in(namespace) if each.reservation and each.node)

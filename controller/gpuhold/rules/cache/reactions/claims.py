@@ -4,9 +4,11 @@ from gpuhold.api import kinds
 from gpuhold.api.claims import Claim
 from gpuhold.api.cozystack import Monitor, Workload
 from gpuhold.api.lifetimes import is_earlier
+from gpuhold.api.names import Phase
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.reactions.update import Update, either
 from gpuhold.rules.cache.reactions.vms import report_refused_vms
+from gpuhold.rules.cache.reactions.waiting import update_earmarks, update_line
 from gpuhold.rules.cache.store import Availability, Store
 
 
@@ -33,6 +35,10 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
             store.usage_totals.counted.pop(claim.uid)
     elif old and new.holds and is_earlier(new.status.granted_until, old.status.granted_until):
         changes.room.add(new.class_name, new.node)  # For a booking.
+    if new and _is_movable(new) and not (old and _is_movable(old)) and _makes_room(update, new):
+        changes.room.add(new.class_name, new.node)
+    update_line(update, claim.ref)
+    update_earmarks(store, changes, claim.ref)
     changes.report_accounts([claim.namespace])
     reservations = [each.reservation for each in (old, new) if each and each.reservation]
     changes.revisit_reservations(reservations)
@@ -48,11 +54,21 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
 def _index_entries(store: Store, claim: Claim) -> tuple[tuple[Index[str, str], str], ...]:
     return (
         (store.claims_on_node, claim.node),
+        (store.movable_on_node, claim.node if _is_movable(claim) else ""),
         (store.claims_in_namespace, claim.namespace),
         (store.blocks_of_reservation, claim.reservation),
         (store.claims_of_consumer, claim.consumer_uid),
         (store.claims_of_consumer, claim.origin.uid if claim.origin else ""),
     )
+
+
+def _is_movable(claim: Claim) -> bool:
+    return claim.status.phase is Phase.BOUND and bool(claim.status.runs_anywhere) and not claim.deleted
+
+
+def _makes_room(update: Update, claim: Claim) -> bool:
+    gpu_class = update.view.classes.get(claim.class_name)
+    return gpu_class is not None and gpu_class.makes_room
 
 
 def _remember_rejections(update: Update, claim: Claim) -> None:

@@ -43,6 +43,8 @@ def gpu_node_changed(update: Update, old: GPUNode | None, new: GPUNode | None) -
     if known != reported.keys():
         update.resource_names_changed()
     update.changes.report(kinds.GPU_NODE, name)
+    if bool(old and old.expected) != bool(new and new.expected):
+        update.changes.earmarks_changed(name, update.store.earmarks)
     if not new:
         update.changes.accepted_losses.append(name)
     if not (old and new and host_reports_same(old, new)):

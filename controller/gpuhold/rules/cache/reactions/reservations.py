@@ -4,6 +4,7 @@ from gpuhold.api import kinds
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.calendar import Booking, booking_of
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.reactions.waiting import update_earmarks, update_line
 
 
 def reservation_changed(update: Update, old: Reservation | None, new: Reservation | None) -> None:
@@ -26,6 +27,10 @@ def reservation_changed(update: Update, old: Reservation | None, new: Reservatio
                 store.ledger.touched_nodes[block.node] = None
                 changes.room.add(block.class_name, block.node)
     update_calendar(update, key)
+    if reservation.ref in store.lines:
+        changes.report(kinds.CLASS, reservation.class_name)
+    update_line(update, reservation.ref)
+    update_earmarks(store, changes, reservation.ref)
 
 
 def _meaning(reservation: Reservation) -> object:

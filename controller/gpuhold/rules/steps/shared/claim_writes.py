@@ -12,6 +12,7 @@ from gpuhold.api.pods import Consumer
 from gpuhold.api.restores import identity_of
 from gpuhold.api.usage import NO_PERIODS, Rate, next_period
 from gpuhold.rules.cache.billing import last_period, usage_to_record
+from gpuhold.rules.fit.clearing import runs_anywhere
 from gpuhold.rules.fit.lifetimes import with_ends
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.events import event_for_change
@@ -119,8 +120,11 @@ def place(context: Context, claims: Sequence[Claim], node: str, key: QueueKey, a
         if not (claim.holds and claim.node == node):
             status = claim_status.placed(status, node, context.view.classes[claim.class_name].resource, context.now)
             summary = "moved" if claim.holds else "bound"
+            if claim.is_order and not claim.origin:
+                status = replace(status, runs_anywhere=True)
         if attach and claim.key in to_attach:
-            status = claim_status.attached(status, attach)
+            is_free_to_move = not claim.origin and runs_anywhere(context.view, attach)
+            status = replace(claim_status.attached(status, attach), runs_anywhere=is_free_to_move or None)
         if status is not claim.status:
             writes.append(hold(context, claim, status, summary))
     return write(*writes, key=key)
@@ -140,7 +144,7 @@ def end_hold(context: Context, claim: Claim, moment: datetime) -> Write | None:
 
 
 def lost(context: Context, claim: Claim) -> ClaimStatus:
-    return claim_status.lost(claim.status, billed_until(context, claim, context.now))
+    return claim_status.lost(claim, billed_until(context, claim, context.now))
 
 
 def billed_until(context: Context, claim: Claim, moment: datetime) -> datetime:

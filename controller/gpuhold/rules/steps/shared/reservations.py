@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from gpuhold.api import names
+from gpuhold.api.claims import Earmark
 from gpuhold.api.meta import find_condition, whole_seconds
 from gpuhold.api.names import Reason
 from gpuhold.api.reservations import BookedNode, Reservation, ReservationPhase, ReservationStatus
@@ -45,12 +46,15 @@ def set_reservation_status(
     grant: bool = False,
     booked: tuple[BookedNode, ...] | None = None,
     ended_at: datetime | None = None,
+    earmarks: tuple[Earmark, ...] | None = None,
 ) -> Write | None:
     """With `grant`, the tentative blocks become its own. None if at most the numbers differ, which a report keeps."""
     old, blocks = reservation.status, context.blocks
     status = replace(old, observed_generation=reservation.generation, ended_at=old.ended_at or ended_at)
     if booked is not None:
         status = replace(status, booked_nodes=booked or None)
+    if earmarks is not None or grant:
+        status = replace(status, earmarks=earmarks or None)
     if grant:
         blocks = blocks._replace(granted=blocks.granted + blocks.tentative, tentative=[])
         status = replace(status, granted_batches=old.granted_batches + 1, booked_nodes=None)
@@ -59,7 +63,7 @@ def set_reservation_status(
         status = replace(status, started_at=reservation.lifetime.start_at or min(binds))
     status = status if old.ended_at else with_lifetime(context, reservation, status)
     if status.ended_at:
-        status = replace(status, booked_nodes=None, idle_since=None)
+        status = replace(status, booked_nodes=None, idle_since=None, earmarks=None)
     status = replace(status, phase=_phase(context, reservation, status, blocks, refusal))
     wanted = _conditions(context, reservation, status, blocks, refusal)
     status = replace(status, conditions=updated_conditions(old.conditions, wanted, context.now))
@@ -123,7 +127,7 @@ def _conditions(
     if not context.config.publish_shares:
         refusal, ready = SHARES_DISABLED, Wanted(names.READY, False, Reason.SHARES_DISABLED.value)
     elif lost:
-        ready = Wanted(names.READY, False, "BlocksLost")
+        ready = Wanted(names.READY, False, names.BLOCKS_LOST)
         message = f"a node has lost {blocks_of(lost, reservation)}, which are not billed until they are placed again"
         refusal = Refusal(Reason.CAPACITY, message)
     elif not is_active or len(blocks.held) < reservation.replicas:

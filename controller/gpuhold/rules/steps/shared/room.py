@@ -1,7 +1,8 @@
 """Waiting for a node with room."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuhold.api.claims import Claim
 from gpuhold.rules.cache.changes import Changes
@@ -13,7 +14,7 @@ from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wait, wake_o
 from gpuhold.rules.steps.shared.queue_key import QueueKey
 
 
-class TaintsChange(NamedTuple):
+class TaintsChange(Struct, frozen=True):
     """The taints that a message names are no longer what closes the class."""
 
     class_name: str
