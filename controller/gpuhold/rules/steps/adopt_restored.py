@@ -160,7 +160,7 @@ def _settle_hold(context: Context, claim: Claim, status: ClaimStatus) -> tuple[C
         f"{status.node_name}; it gets the next that are, before any new order"
     )
     until = until if status.exported_at else min([until, *_resales(context, status)])
-    return claim_status.lost(status, until), Event(claim, "Lost", message)
+    return claim_status.lost(replace(claim, status=status), until), Event(claim, "Lost", message)
 
 
 def _resales(context: Context, status: ClaimStatus) -> list[datetime]:
