@@ -61,7 +61,7 @@ def every_order_that_fits_is_bound(storm, free_units, open_to=lambda claim, node
         for node in storm.all("Node"):
             name = node["metadata"]["name"]
             suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
-            if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes):
+            if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes, storm.now):
                 free = open_to(claim, name, free_units(name, resource))
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from datetime import datetime
 
 GATE = {"name": "gpu.cozystack.io/claims"}
 LAUNCHER = "gpu.cozystack.io/launcher-of"
@@ -20,8 +21,15 @@ def holds(claim):
     return phase(claim) in ("Bound", "Attached")
 
 
+def is_spot(found):
+    """Of a pod or its claim."""
+    return found["spec"].get("priorityClassName") == "gpuhold-spot" or found["spec"].get("spot", False)
+
+
 def place(claim):
-    return (claim["status"]["nodeName"], claim["status"]["resourceName"]) if holds(claim) else None
+    """Where it keeps units from others."""
+    takes_units = holds(claim) and not is_spot(claim)
+    return (claim["status"]["nodeName"], claim["status"]["resourceName"]) if takes_units else None
 
 
 def resource_of(gpu_class):
@@ -137,7 +145,7 @@ def used(claims, namespaces, key, pods=(), reservations=()):
     return sum(
         order["count"]
         for found, order in orders
-        if found["metadata"]["namespace"] in namespaces and key in ("total", order["className"])
+        if found["metadata"]["namespace"] in namespaces and key in ("total", order["className"]) and not is_spot(found)
     )
 
 
@@ -161,7 +169,14 @@ def reservation_of(claim):
     return name and f"{claim['metadata']['namespace']}/{name}"
 
 
-def takes_new_holds(objects, node, gpu_class, classes):
+def is_under_maintenance(node, now):
+    until = node["metadata"].get("annotations", {}).get("gpu.cozystack.io/maintenance-until")
+    return bool(until) and datetime.fromisoformat(until) > now
+
+
+def takes_new_holds(objects, node, gpu_class, classes, now=None):
+    """`now` matters only where nodes are maintained."""
+
     def selects(each):
         return (
             has_hardware(objects, node["metadata"]["name"], each)
@@ -169,7 +184,7 @@ def takes_new_holds(objects, node, gpu_class, classes):
         )
 
     rivals = [each for each in classes if resource_of(each) == resource_of(gpu_class) and selects(each)]
-    ready = node["status"]["conditions"][0]["status"] == "True"
+    ready = node["status"]["conditions"][0]["status"] == "True" and not is_under_maintenance(node, now)
     return rivals == [gpu_class] and ready and not node["spec"].get("unschedulable") and not node["spec"].get("taints")
 
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from soak import aftermath
 from soak.hosts import PeopleWithHosts
+from soak.line.people import PeopleInLine
 from soak.on_demand import aftermath as on_demand_aftermath
 from soak.on_demand.people import PeopleOnDemand
 from soak.on_demand.referee import ShareReferee
 from soak.on_demand.storm import LONG_LAGS, SHORT_LAGS, LaggingStorm
 from soak.people import People
 from soak.referee import Referee
+from soak.spot.people import PeopleWithSpot
 from soak.storm import FAULTS, Storm
 from soak.timed.people import PeopleWithTime
 
@@ -23,6 +25,10 @@ class Scene(NamedTuple):
     luck: int = 14
 
 
+class Everybody(PeopleInLine, PeopleWithSpot, PeopleWithTime):
+    pass
+
+
 SCENES = {
     # Claims, pinned pods and VMs.
     "pins": Scene(partial(People, rush=False)),
@@ -32,6 +38,10 @@ SCENES = {
     "rush": Scene(partial(People, rush=True), luck=4),
     "shares": Scene(PeopleOnDemand, is_on_demand=True),
     "time": Scene(PeopleWithTime, is_on_demand=True),
+    "spot": Scene(PeopleWithSpot, is_on_demand=True),
+    # Earmarks, making room and maintenance.
+    "line": Scene(PeopleInLine, is_on_demand=True),
+    "all": Scene(Everybody, is_on_demand=True),
 }
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from lab.paper_cluster import stamp
 from soak import aftermath, facts, terms
 from soak.on_demand import units
+from soak.spot import reclaims
 from soak.timed import bookings, calendar, ends
 
 
@@ -24,6 +25,7 @@ def check_at_rest(storm):
         _has_all_its_blocks_that_fit(storm, reservation)
     for pod in filter(facts.shares, storm.all("Pod")):
         _is_served_if_it_fits(storm, pod)
+    reclaims.check_at_rest(storm)
     aftermath.every_order_that_fits_is_bound(storm, partial(units.free, storm), partial(_open_to, storm))
     storm.referee.money.check_at_rest()
 
@@ -81,6 +83,7 @@ def _is_served_if_it_fits(storm, pod):
     claims = [each for each in storm.all("GPUClaim") if facts.made_for(each) == metadata["uid"]]
     if facts.is_gated(pod) and not terms.stopping_budgets(storm.stored, metadata["namespace"]):
         assert len(claims) == len(facts.items(metadata)), f"pod {key} lacks its claims"
+        assert not facts.is_spot(pod), f"spot pod {key} stays gated"
         total, selector = sum(each["spec"]["count"] for each in claims), pod["spec"].get("nodeSelector", {})
         rooms = [(_room(storm, each, selector), each["spec"]["count"]) for each in claims]
         if any(all(room.get(node, 0) >= count for room, count in rooms) for node in rooms[0][0]):
@@ -110,6 +113,6 @@ def _room(storm, order, selector):
             storm, order, name, units.free(storm, name, facts.resource_of(gpu_class))
         )
         for node in storm.all("Node")
-        if facts.takes_new_holds(storm.stored, node, gpu_class, classes)
+        if facts.takes_new_holds(storm.stored, node, gpu_class, classes, storm.now)
         and selector.items() <= node["metadata"]["labels"].items()
     }

@@ -100,7 +100,8 @@ class Bills:
             ordered = [item["claimTemplate"] for item in facts.items(pod["metadata"])]
             bills = [each for each in by_pod[uid] if uid not in self._interrupted or each["from"] == start]
             billed = sorted((each["className"], each["count"], each["from"], each["type"]) for each in bills)
-            due = sorted((each["className"], each["count"], start, "OnDemand") for each in ordered)
+            usage_type = "Spot" if facts.is_spot(pod) else "OnDemand"
+            due = sorted((each["className"], each["count"], start, usage_type) for each in ordered)
             if uid in self._interrupted:
                 assert set(billed) == set(due), f"pod {name} is billed {billed}, and not {due}"
                 continue

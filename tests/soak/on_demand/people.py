@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from gpuhold.admission.review import DeniedError
 from lab import objects, vms
@@ -21,6 +22,7 @@ class PeopleOnDemand(People):
         # By node: how many cards it has of each resource. Some may be unhealthy.
         self._cards = storm.referee.installed
         self._nodes = NODES[: storm.random.choice([1, 2, 3])]
+        self._webhooks_return = storm.now
         super().__init__(storm, rush=False)
         self._before_a_rush = [self.order, self.release, self.scale]
         self._in_outages = [
@@ -34,6 +36,8 @@ class PeopleOnDemand(People):
             self.change_node,
             self.lose_shares,
             self.restart_kubelet,
+            self.restart_scheduler,
+            self.lose_webhooks,
             self.change_budget,
         ]
         self.actions = [*self._in_outages, *[self.pass_time] * 2, *[self.rush_in] * 4, self.outage, self.rest]
@@ -59,7 +63,7 @@ class PeopleOnDemand(People):
 
     def start_pod(self):
         home, roll = self._pick(SPACES), self._storm.random.random()
-        fields = {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.1) else {}
+        fields = self._pod_fields()
         limits = {self._resource_of(self._pick(self.ordered_classes)): self._pick([1, 1, 2])}
         if roll < 0.03:
             self._add_if_new(objects.pod("exempt", limits))
@@ -94,10 +98,25 @@ class PeopleOnDemand(People):
         if self._chance(0.5):
             storm.wait(timedelta(seconds=self._pick([0.1, 0.3, 1.1])))
 
-    def _submit(self, limits, **fields):
+    def _pod_fields(self):
+        return {"nodeSelector": {"zone": self._pick("01")}} if self._chance(0.1) else {}
+
+    def _submit(self, limits, prefix="p", **fields):
+        self._create(objects.pod(f"{prefix}{self._pick(range(12))}", limits, **fields))
+
+    def _create(self, pod):
+        storm = self._storm
+        if storm.now < self._webhooks_return:
+            # A policy refuses it, and its controller tries again.
+            storm.after((self._webhooks_return - storm.now).total_seconds(), partial(self._create, pod))
+            return
         with suppress(DeniedError):
-            pod = objects.pod(f"p{self._pick(range(12))}", limits, **fields)
-            self._add_if_new(through_pod_webhooks(self._storm, pod).object)
+            admitted = through_pod_webhooks(storm, pod).object
+            if self._chance(0.05):
+                # Other webhooks are slow, so ours has judged by what is no longer so.
+                storm.within(8, partial(self._add_if_new, admitted))
+            else:
+                self._add_if_new(admitted)
 
     def _resource_of(self, class_name):
         return facts.resource_of(self._storm.find("GPUClass", class_name))
@@ -146,6 +165,13 @@ class PeopleOnDemand(People):
 
     def restart_kubelet(self):
         self._storm.kubelets.restart(self._pick(self._nodes))
+
+    def restart_scheduler(self):
+        self._storm.scheduler.restart(self._pick([0.1, 1, 1, 35]))
+
+    def lose_webhooks(self):
+        """Meanwhile orders get in unchecked, as here they always do. Pods all come at once when it ends."""
+        self._webhooks_return = self._storm.now + timedelta(seconds=self._pick([1, 3, 20]))
 
     def pass_time(self):
         span = timedelta(seconds=self._pick([1, 1, 3, 31]))

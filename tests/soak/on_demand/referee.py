@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from lab.paper_cluster import stamp
 from soak import facts, terms
+from soak.line import maintenance
 from soak.on_demand import units
 from soak.on_demand.bills import Bills
 from soak.referee import Referee
+from soak.spot.reclaims import Reclaims
 from soak.timed import bookings, ends
 from soak.timed.money import Money
 
@@ -38,6 +40,7 @@ class ShareReferee(Referee):
         # The UIDs of the consumers whose claim's time ran out.
         self.expired = set()
         self.money = Money(storm)
+        self._reclaims = Reclaims(storm)
         self._unsent, self._decisions, self._heard_of = {}, {}, frozenset()
 
     def free(self, node, resource):
@@ -57,6 +60,7 @@ class ShareReferee(Referee):
         elif found["kind"] == "GPUClaim" and terms.status_time(found, "expiresAt") < terms.NEVER:
             self.expired.add(facts.made_for(found))
         self.bills.saw(found, gone)
+        self._reclaims.saw(found)
 
     def check(self):
         """A drift lasts, and the rebuild that shows it is most of a step's cost."""
@@ -123,6 +127,7 @@ class ShareReferee(Referee):
         if facts.booked(after).total() > facts.booked(before).total():
             self._budgets_hold(flight, {after["spec"]["className"]})
         if after["kind"] == "GPUClaim":
+            maintenance.check_write(decision, flight.write, before, after)
             self.money.claim_written(decision.known, decision.time, before, after)
             if after["status"].get("billedFrom", "") > before.get("status", {}).get("billedFrom", ""):
                 ends.check_closed_period(decision.known, after)
@@ -135,6 +140,9 @@ class ShareReferee(Referee):
 
     def _budgets_hold(self, flight, classes):
         super()._budgets_hold(flight, classes)
+        self._no_budget_has_stopped(flight)
+
+    def _no_budget_has_stopped(self, flight):
         worlds, namespace = (self._decisions[flight.write].known, self._storm.stored), flight.write.namespace
         assert not all(terms.stopping_budgets(each, namespace) for each in worlds), "a stopped budget allows an order"
 
@@ -143,14 +151,20 @@ class ShareReferee(Referee):
         return [write for write in self._decisions if write.reservation_status and is_unsettled(write)]
 
     def _wrote_to_pod(self, flight, before, after):
-        if (
-            flight.write.verb == "DELETE"
-            and "nodeName" in before["spec"]
-            and not ends.time_is_up(self._storm, self._decisions[flight.write].known, before)
-        ):
-            assert before["metadata"]["uid"] in self.trespassers, f"pod {facts.key_of(before)} is deleted, but had room"
+        decision, key = self._decisions[flight.write], facts.key_of(before)
+        is_evicted = flight.write.verb == "DELETE" and "nodeName" in before["spec"]
+        if is_evicted and not ends.time_is_up(self._storm, decision.known, before):
+            if facts.is_spot(before):
+                self._reclaims.check_deletion(decision, before)
+            else:
+                assert before["metadata"]["uid"] in self.trespassers, f"pod {key} is deleted, but had room"
         if facts.is_gated(before) and not facts.is_gated(after):
-            self._budgets_hold(flight, {item["claimTemplate"]["className"] for item in facts.items(after["metadata"])})
+            if facts.is_spot(after):
+                self._no_budget_has_stopped(flight)
+            else:
+                self._budgets_hold(
+                    flight, {item["claimTemplate"]["className"] for item in facts.items(after["metadata"])}
+                )
 
     def _find_trespassers(self, node, is_new):
         """Only a pod that the binder could not know of may lose its room. Kubernetes tells time in whole seconds."""

@@ -39,11 +39,20 @@ class NodeCopies:
     def __init__(self, storm, lag, on_change=lambda: None):
         self.nodes = {}
         self._storm, self._lag, self._on_change = storm, lag, on_change
-        self._versions = {}
+        # By node: the version of the last event that has arrived, and that was sent.
+        self._versions, self._sent = {}, {}
         self.is_slow = False
+
+    def relist(self):
+        """Events that are still on their way are then too old to count."""
+        self.nodes.update(
+            dict.fromkeys(self.nodes) | {each["metadata"]["name"]: each for each in self._storm.all("Node")}
+        )
+        self._versions = dict(self._sent)
 
     def tell(self, node, gone):
         name, version = node["metadata"]["name"], int(node["metadata"]["resourceVersion"])
+        self._sent[name] = version
 
         def arrive():
             if version > self._versions.get(name, 0):
@@ -62,7 +71,7 @@ class LaggingStorm(Storm):
         self._agenda, self._order = [], itertools.count()
         self._schedulers_copies = NodeCopies(self, lags.schedulers_nodes, lambda: self.scheduler.wake())
         self._kubelets_copies = NodeCopies(self, lags.kubelets_node)
-        self.scheduler = Scheduler(self, self._schedulers_copies.nodes)
+        self.scheduler = Scheduler(self, self._schedulers_copies)
         self.kubelets = Kubelets(self, self._kubelets_copies.nodes)
         super().__init__(seed, referee_class, served=(), raw_requests="on-demand")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from soak import facts, terms
 from soak.timed import calendar
 
-HELD, FREE = "gpuhold.held.", "gpuhold.free."
+HELD, FREE, SPOT = "gpuhold.held.", "gpuhold.free.", "gpuhold.spot."
 
 
 def reservation_of_share(share):
@@ -39,7 +39,7 @@ def overdrawn_shares(storm, node, pods):
             blocks[share] if share.startswith(HELD) else storm.referee.installed[node][resource] - held[node, resource]
         )
 
-    return {share for share, units in asked.items() if units > room(share)}
+    return {share for share, units in asked.items() if not share.startswith(SPOT) and units > room(share)}
 
 
 def taken(storm, node, resource, but_for=None):
@@ -51,7 +51,7 @@ def taken(storm, node, resource, but_for=None):
             held[user] += claim["spec"]["count"]
     for pod in facts.pods_on(storm.all("Pod"), node):
         user, shares = pod["metadata"]["uid"], facts.shares(pod)
-        if but_for in shares:
+        if but_for in shares or facts.is_spot(pod):
             held.pop(user, None)
             continue
         drawn_on = (reservation_of_share(each) for each in shares if resource_of_share(each) == resource)
@@ -70,9 +70,11 @@ def settled_shares(storm, node):
         if facts.holds(block) and not facts.is_deleted(block) and not is_stopped:
             values[facts.held_share(block)] += block["spec"]["count"]
     for gpu_class in classes:
-        if facts.takes_new_holds(storm.stored, node, gpu_class, classes):
+        if facts.takes_new_holds(storm.stored, node, gpu_class, classes, storm.now):
             resource = facts.resource_of(gpu_class)
             share = f"{FREE}{gpu_class['metadata']['name']}.{resource}"
             values[share] = calendar.room_now(storm.stored, name, resource, free(storm, name, resource, but_for=share))
+            if gpu_class["spec"].get("spot"):
+                values[share.replace(FREE, SPOT)] = facts.served(storm.stored, name, resource)
     asked = requested(facts.pods_on(storm.all("Pod"), name))
     return {share: units for share, units in values.items() if units > 0 and units >= asked[share]}

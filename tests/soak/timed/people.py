@@ -48,6 +48,7 @@ class PeopleWithTime(PeopleOnDemand):
 
     def change_price(self):
         price = {"currency": "EUR", "perHour": self._pick(["1", "2.49"]), "onDemandPerHour": self._pick([None, "3.10"])}
+        price["spotPerHour"] = self._pick([None, "0.45"])
         self._storm.patch("GPUClass", self._pick(self.ordered_classes), {"spec": {"price": price}})
 
     def change_terms(self):

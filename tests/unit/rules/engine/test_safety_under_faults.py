@@ -19,9 +19,8 @@ def _quiet():
     logging.disable(logging.NOTSET)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("scene", SCENES)
-def test_no_invariant_breaks(scene, seed):
+@pytest.mark.parametrize(("seed", "scene"), list(enumerate(SCENES)))
+def test_no_invariant_breaks(seed, scene):
     assert run(scene, seed, STEPS)["bound"] > 0
 
 

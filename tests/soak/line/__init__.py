@@ -1,0 +1,1 @@
+"""What earmarks, making room and maintenance add to the runs in on-demand mode."""

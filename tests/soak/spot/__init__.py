@@ -1,0 +1,1 @@
+"""What spot pods add to the runs in on-demand mode."""
