@@ -8,12 +8,14 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
+from gpuhold.api.claims import Claim
 from gpuhold.api.lifetimes import Lifetime
+from gpuhold.api.maintenance import Maintenance
 from gpuhold.api.pod_status import PodStatus
 from gpuhold.api.usage import Price
 from gpuhold.binder import writer
 from gpuhold.kube.clock import Clock
-from gpuhold.rules.cache import cache, future_room, node_marks
+from gpuhold.rules.cache import cache, future_room, node_marks, serving, spot_review
 from gpuhold.rules.cache.cache import Cache
 from gpuhold.rules.cache.reactions import carriers
 from gpuhold.rules.cache.serving import Serving
@@ -25,7 +27,7 @@ from gpuhold.rules.output.writes import Outcome
 from gpuhold.rules.reports import budgets as budgets_report
 from gpuhold.rules.reports import metering, pods_with_shares
 from gpuhold.rules.reports import node_marks as marks_report
-from gpuhold.rules.steps import bill_on_demand_pods, book_reservations, close_periods, expire_claims
+from gpuhold.rules.steps import bill_on_demand_pods, book_reservations, close_periods, expire_claims, ungate_spot_pods
 from gpuhold.rules.steps.order_blocks import _Batch
 from gpuhold.rules.steps.shared import block_ends, claim_writes
 from gpuhold.rules.steps.shared.claim_writes import end_hold
@@ -223,3 +225,38 @@ def never_run_out_of_hours(monkeypatch):
 @plant("time", "a stopped budget allows")
 def ignore_stopped_budgets(monkeypatch):
     monkeypatch.setattr(View, "stopping_budgets", lambda *_: [])
+
+
+@plant("spot", "waits for ever behind spot pods")
+def leave_spot_pods_to_the_scheduler(monkeypatch):
+    monkeypatch.setattr(spot_review._Review, "_victims", lambda _: ())
+
+
+@plant("spot", "nobody has waited for it")
+def delete_spot_pods_at_once(monkeypatch):
+    monkeypatch.setattr(spot_review, "PATIENCE", timedelta(seconds=1))
+
+
+@plant("spot", "stays under a PodDisruptionBudget")
+def overlook_disruption_budgets(monkeypatch):
+    monkeypatch.setattr(View, "disruption_budget_of", lambda *_: None)
+
+
+@plant("spot", "stays gated")
+def never_ungate_spot_pods(monkeypatch):
+    monkeypatch.setattr(ungate_spot_pods._SpotPod, "_place", lambda _: NOTHING)
+
+
+@plant("spot", "is billed .*, and not")
+def bill_spot_as_on_demand(monkeypatch):
+    monkeypatch.setattr(Claim, "usage_type", property(lambda claim: "OnDemand" if claim.origin else "Held"))
+
+
+@plant("line", "is given a node under maintenance")
+def place_holds_during_a_maintenance(monkeypatch):
+    monkeypatch.setattr(serving, "_maintained", lambda *_: None)
+
+
+@plant("line", "is Lost during a maintenance")
+def lose_holds_during_a_maintenance(monkeypatch):
+    monkeypatch.setattr(Maintenance, "is_over", lambda *_: True)

@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from gpuhold.api.usage import UsageRecord, decode_account
+from gpuhold.cli.billing.reports import usage_report
 from gpuhold.rules.cache.usage_totals import with_swept
 from lab.objects import gpu_budget, gpu_claim, gpu_class, namespace, node
 from lab.paper_bills import from_account, from_records
@@ -193,11 +194,14 @@ def test_over_a_leap_year_records_accounts_budgets_and_the_plugin_agree_with_a_s
     tenants, limit = ("a", "b"), {"limit": 10**6, "period": "Total"}
     cluster.add(node("n", 64), gpu_class("l40s", price=PRICE), budget(gpuHours=limit), *map(namespace, tenants))
     prices, holds, written = [(cluster.now, "2.50")], {}, {}
+    was_down_at_a_months_end = False
     for step in range(90):
         cluster.wait(timedelta(seconds=chance.randrange(10, 8 * 86400)))
         is_down, open_holds = chance.random() < 0.25, [key for key, hold in holds.items() if not hold[2]]
         if is_down:
+            month = cluster.now.month
             cluster.now += timedelta(seconds=chance.randrange(12 * 86400))
+            was_down_at_a_months_end |= bool(open_holds) and cluster.now.month != month
         if open_holds and (is_down or chance.random() < 0.3):
             holds[key := chance.choice(open_holds)][2] = cluster.now
             cluster.delete("GPUClaim", key)
@@ -234,6 +238,13 @@ def test_over_a_leap_year_records_accounts_budgets_and_the_plugin_agree_with_a_s
     past = [place for place in costs if place[1] < f"{cluster.now:%Y-%m}"]
     assert {place: recorded[place] for place in past} == {place: costs[place] for place in past}
     assert {"2032-02", "2032-12"} <= {month for _, month in past}
+    assert was_down_at_a_months_end
+    assert len(cluster.all("GPUUsageRecord")) < len(written), "nothing was swept"
+
+
+def cents(unit_seconds_times_price):
+    whole = (unit_seconds_times_price * 100 + 1800) // 3600
+    return f"{whole // 100}.{whole % 100:02}"
 
 
 def reading(cluster, meter, line=None):
@@ -246,6 +257,7 @@ def check_account(cluster, tenant, seconds, costs):
     assert reading(cluster, status["total"]) == sum(count for (name, _), count in seconds.items() if name == tenant)
     for line in status["usage"]:
         shown[line["month"]] += reading(cluster, status["total"], line) * Fraction(line["price"])
+        assert line["cost"] == cents(line["unitSeconds"] * Fraction(line["price"]))
     for month in f"{cluster.now:%Y-%m}", f"{cluster.now.replace(day=1) - DAY:%Y-%m}":
         assert shown[month] == costs[tenant, month]
 
@@ -260,3 +272,7 @@ def check_plugin(cluster, tenants, seconds, costs):
         for rows in of_records.rows(), of_accounts:
             assert [(row.group, row.seconds, row.cost) for row in rows] == [each for each in expected if each[1]]
         assert warnings == []
+        shown = usage_report(of_records, "json").data
+        due = [(seconds[each, month], cents(costs[each, month])) for each in tenants if seconds[each, month]]
+        assert [(item["gpuSeconds"], item["cost"]) for item in shown["items"]] == due
+        assert shown["costs"].get("EUR", "0.00") == cents(sum(costs[each, month] for each in tenants))
