@@ -7,6 +7,7 @@ from itertools import pairwise
 from lab import objects
 from lab.paper_cluster import GRACE
 from soak import facts, terms
+from soak.line import earmarks
 
 CALM = GRACE + timedelta(minutes=11)
 
@@ -62,7 +63,8 @@ def every_order_that_fits_is_bound(storm, free_units, open_to=lambda claim, node
             name = node["metadata"]["name"]
             suits = spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
             if suits and facts.takes_new_holds(storm.stored, node, gpu_class, classes, storm.now):
-                free = open_to(claim, name, free_units(name, resource))
+                free = free_units(name, resource)
+                free = min(open_to(claim, name, free), free - earmarks.kept_from(storm.stored, claim, name))
                 assert free < spec["count"], f"{facts.key_of(claim)} waits although {name} has room"
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
+from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
 from gpuhold.api.lifetimes import Lifetime
 from gpuhold.api.maintenance import Maintenance
@@ -17,19 +18,32 @@ from gpuhold.binder import writer
 from gpuhold.kube.clock import Clock
 from gpuhold.rules.cache import cache, future_room, node_marks, serving, spot_review
 from gpuhold.rules.cache.cache import Cache
+from gpuhold.rules.cache.earmarks import Earmarks
 from gpuhold.rules.cache.reactions import carriers
 from gpuhold.rules.cache.serving import Serving
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.engine import waiting_writes
-from gpuhold.rules.fit import lifetimes
+from gpuhold.rules.fit import clearing, earmark_filter, lifetimes
+from gpuhold.rules.fit import collecting as closeness
 from gpuhold.rules.fit.blocks import BlocksFit
+from gpuhold.rules.fit.demand import demand_of
+from gpuhold.rules.fit.search import find_node
+from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.output.writes import Outcome
 from gpuhold.rules.reports import budgets as budgets_report
 from gpuhold.rules.reports import metering, pods_with_shares
 from gpuhold.rules.reports import node_marks as marks_report
-from gpuhold.rules.steps import bill_on_demand_pods, book_reservations, close_periods, expire_claims, ungate_spot_pods
+from gpuhold.rules.steps import (
+    bill_on_demand_pods,
+    book_reservations,
+    close_periods,
+    earmark_for_orders,
+    expire_claims,
+    make_room,
+    ungate_spot_pods,
+)
 from gpuhold.rules.steps.order_blocks import _Batch
-from gpuhold.rules.steps.shared import block_ends, claim_writes
+from gpuhold.rules.steps.shared import block_ends, claim_writes, collecting, waiting_orders
 from gpuhold.rules.steps.shared.claim_writes import end_hold
 from gpuhold.rules.steps.shared.plan import NOTHING
 from soak.run import run
@@ -260,3 +274,72 @@ def place_holds_during_a_maintenance(monkeypatch):
 @plant("line", "is Lost during a maintenance")
 def lose_holds_during_a_maintenance(monkeypatch):
     monkeypatch.setattr(Maintenance, "is_over", lambda *_: True)
+
+
+@plant("line", "is given earmarked units")
+def sell_earmarked_units(monkeypatch):
+    monkeypatch.setattr(earmark_filter, "units_kept_from", lambda *_: 0)
+
+
+@plant("line", "has the shares")
+def offer_earmarked_units_on_demand(monkeypatch):
+    monkeypatch.setattr(node_marks, "_kept_from_the_scheduler", lambda *_: 0)
+
+
+@plant("line", "is passed over")
+def never_collect(monkeypatch):
+    monkeypatch.setattr(collecting, "closest_nodes", lambda *_: None)
+
+
+@plant("line", "starves")
+def starve_large_pods(monkeypatch):
+    real = earmark_for_orders.new_orders
+    monkeypatch.setattr(earmark_for_orders, "new_orders", lambda context: [] if context.consumers else real(context))
+
+
+@plant("line", "collects before its time")
+def collect_at_once(monkeypatch):
+    monkeypatch.setattr(GPUClass, "earmark_after", timedelta(0))
+
+
+@plant("line", "waits for a budget")
+def collect_beyond_a_budget(monkeypatch):
+    monkeypatch.setattr(waiting_orders, "overruns", lambda *_: iter(()))
+
+
+@plant("line", "all collect units")
+def let_everybody_collect(monkeypatch):
+    monkeypatch.setattr(Earmarks, "collectors", lambda *_: [])
+
+
+@plant("line", "can never fit")
+def collect_on_small_nodes(monkeypatch):
+    real = closeness._shortage
+    monkeypatch.setattr(closeness, "_shortage", lambda *args: 99 if real(*args) is None else real(*args))
+
+
+@plant("line", "would make room")
+def never_make_room(monkeypatch):
+    monkeypatch.setattr(clearing, "_movable_sets", lambda *_: [])
+
+
+@plant("line", "its class forbids it")
+def make_room_in_any_class(monkeypatch):
+    monkeypatch.setattr(GPUClass, "makes_room", True)
+
+
+@plant("line", "where its pod wants to run")
+def move_claims_of_choosy_pods(monkeypatch):
+    monkeypatch.setattr(claim_writes, "runs_anywhere", lambda *_: True)
+
+
+@plant("line", "back and forth")
+def begin_clearings_that_cannot_be_finished(monkeypatch):
+    def move_any(view, demand, begun_on=""):
+        for node in view.nodes:
+            for claims in clearing._movable_sets(view, node):
+                if target := find_node(Trial(view), demand_of(view, claims, leaving=frozenset([node]))):
+                    return clearing.Clearing(node, [clearing.Move(claims, target)])
+        return None
+
+    monkeypatch.setattr(make_room, "find_clearing", move_any)

@@ -4,6 +4,7 @@ from functools import partial
 
 from lab.paper_cluster import stamp
 from soak import aftermath, facts, terms
+from soak.line import earmarks, fairness
 from soak.on_demand import units
 from soak.spot import reclaims
 from soak.timed import bookings, calendar, ends
@@ -26,6 +27,8 @@ def check_at_rest(storm):
     for pod in filter(facts.shares, storm.all("Pod")):
         _is_served_if_it_fits(storm, pod)
     reclaims.check_at_rest(storm)
+    fairness.check_at_rest(storm)
+    storm.referee.moves.check_at_rest()
     aftermath.every_order_that_fits_is_bound(storm, partial(units.free, storm), partial(_open_to, storm))
     storm.referee.money.check_at_rest()
 
@@ -43,6 +46,8 @@ def check_aftermath(storm, people):
                 storm.delete(kind, facts.key_of(found))
         storm.rest(aftermath.CALM)
         check_at_rest(storm)
+    people.at_last()
+    storm.rest(aftermath.CALM)
     assert not [each for kind in ("Pod", "GPUReservation", "GPUClaim") for each in storm.all(kind)], "a deletion hangs"
     storm.referee.bills.check()
     storm.referee.money.check_records()
@@ -93,7 +98,7 @@ def _is_served_if_it_fits(storm, pod):
 
 
 def _open_to(storm, order, node, free):
-    """The free units that no booking needs before the order would have ended."""
+    """The free units that are not earmarked, and that no booking needs before the order would have ended."""
     owner = storm.find("GPUReservation", facts.reservation_of(order) or "") or order
     if facts.is_on_demand(order):
         end = terms.NEVER
@@ -102,7 +107,8 @@ def _open_to(storm, order, node, free):
     else:
         end = terms.status_time(owner, "grantedUntil")
     resource = facts.resource_of(storm.find("GPUClass", order["spec"]["className"]))
-    return max(calendar.room_now(storm.stored, node, resource, free, end, own=facts.key_of(order)), 0)
+    unbooked = calendar.room_now(storm.stored, node, resource, free, end, own=facts.key_of(order))
+    return max(min(unbooked, free - earmarks.kept_from(storm.stored, order, node)), 0)
 
 
 def _room(storm, order, selector):

@@ -17,11 +17,12 @@ GPUS = RESOURCES[:2]
 
 class PeopleOnDemand(People):
     ordered_classes = ("move", "move", "move", "stay")
+    fleet_sizes = (1, 2, 3)
 
     def __init__(self, storm):
         # By node: how many cards it has of each resource. Some may be unhealthy.
         self._cards = storm.referee.installed
-        self._nodes = NODES[: storm.random.choice([1, 2, 3])]
+        self._nodes = NODES[: storm.random.choice(self.fleet_sizes)]
         self._webhooks_return = storm.now
         super().__init__(storm, rush=False)
         self._before_a_rush = [self.order, self.release, self.scale]
@@ -194,6 +195,9 @@ class PeopleOnDemand(People):
         self._cards["roomy"] = dict.fromkeys(GPUS, 256)
         for name in self._cards:
             self._create_anew(name)
+
+    def at_last(self):
+        """On the repaired and empty cluster. What it leaves must have been deleted."""
 
     def _create_anew(self, name):
         if self._storm.find("Node", name):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from lab.paper_cluster import stamp
 from soak import facts, terms
-from soak.line import maintenance
+from soak.line import fairness, maintenance
+from soak.line.moves import Moves
 from soak.on_demand import units
 from soak.on_demand.bills import Bills
 from soak.referee import Referee
@@ -25,6 +26,9 @@ class Decision(NamedTuple):
     known: dict
     # The UIDs of all the pods that it had ever seen on a node.
     heard_of: frozenset
+    # What was really stored, and the keys of the orders to which it had a write under way.
+    stored: dict
+    changing: set
 
 
 class ShareReferee(Referee):
@@ -40,6 +44,7 @@ class ShareReferee(Referee):
         # The UIDs of the consumers whose claim's time ran out.
         self.expired = set()
         self.money = Money(storm)
+        self.moves = Moves(storm)
         self._reclaims = Reclaims(storm)
         self._unsent, self._decisions, self._heard_of = {}, {}, frozenset()
 
@@ -82,7 +87,11 @@ class ShareReferee(Referee):
     def planned(self, write):
         """A write that waits for a handover answers to the budgets since it was planned, and not since it was sent."""
         if not write.is_report:
-            self._decisions[write] = Decision(self._storm.now, dict(self._storm.known), self._heard_of)
+            storm = self._storm
+            changing = {*storm.view.bookings, *(f"{each.namespace}/{each.name}" for each in self._planned_statuses())}
+            self._decisions[write] = Decision(
+                storm.now, dict(storm.known), self._heard_of, dict(storm.stored), changing
+            )
         if write.booking or write.reservation_status or write.summary == "ungated pod":
             self._raise_budget_ceilings(self._unsent.setdefault(write, {}))
 
@@ -128,6 +137,9 @@ class ShareReferee(Referee):
             self._budgets_hold(flight, {after["spec"]["className"]})
         if after["kind"] == "GPUClaim":
             maintenance.check_write(decision, flight.write, before, after)
+            self.moves.claim_written(decision, before, after)
+            if facts.phase(before) == "Pending" and facts.phase(after) == "Bound" and not facts.reservation_of(after):
+                fairness.check_bind(decision, flight.ceilings["node"], after)
             self.money.claim_written(decision.known, decision.time, before, after)
             if after["status"].get("billedFrom", "") > before.get("status", {}).get("billedFrom", ""):
                 ends.check_closed_period(decision.known, after)

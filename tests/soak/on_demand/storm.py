@@ -29,8 +29,8 @@ class Lags(NamedTuple):
 # less than a second.
 SHORT_LAGS = Lags(0.6, 0.15, 0.95, 0.2)
 LONG_LAGS = Lags(8, 3, 8, None)
-# Longer than a pod takes to stop, or the binder waits for the scheduler.
-_LULL = timedelta(seconds=45)
+# Longer than a pod takes to stop, the binder waits for the scheduler, or an order with earmarks goes without a look.
+_LULL = timedelta(seconds=65)
 
 
 class NodeCopies:
@@ -68,6 +68,7 @@ class NodeCopies:
 class LaggingStorm(Storm):
     def __init__(self, seed, referee_class, lags):
         self.lags = lags
+        self.is_calm = False
         self._agenda, self._order = [], itertools.count()
         self._schedulers_copies = NodeCopies(self, lags.schedulers_nodes, lambda: self.scheduler.wake())
         self._kubelets_copies = NodeCopies(self, lags.kubelets_node)
@@ -158,11 +159,14 @@ class LaggingStorm(Storm):
 
     def rest(self, span):
         """For at least that long, and until nothing is under way, since an end or a start can fall at any time."""
+        self.is_calm = True
+        self.referee.moves.begin_calm()
         self.wait(span - _LULL)
         for _ in range(100):
             stored = dict(self.stored)
             self.wait(_LULL)
             if stored == self.stored:
+                self.is_calm = False
                 return
         raise AssertionError("the cluster never comes to rest")
 

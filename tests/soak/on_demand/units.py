@@ -3,6 +3,7 @@
 from collections import Counter
 
 from soak import facts, terms
+from soak.line import earmarks
 from soak.timed import calendar
 
 HELD, FREE, SPOT = "gpuhold.held.", "gpuhold.free.", "gpuhold.spot."
@@ -65,16 +66,17 @@ def free(storm, node, resource, but_for=None):
 
 def settled_shares(storm, node):
     name, classes, values = node["metadata"]["name"], storm.all("GPUClass"), Counter()
+    asked = requested(facts.pods_on(storm.all("Pod"), name))
     for block in filter(facts.reservation_of, claims_on(storm, name)):
         is_stopped = terms.stopping_budgets(storm.stored, block["metadata"]["namespace"])
         if facts.holds(block) and not facts.is_deleted(block) and not is_stopped:
             values[facts.held_share(block)] += block["spec"]["count"]
     for gpu_class in classes:
         if facts.takes_new_holds(storm.stored, node, gpu_class, classes, storm.now):
-            resource = facts.resource_of(gpu_class)
-            share = f"{FREE}{gpu_class['metadata']['name']}.{resource}"
-            values[share] = calendar.room_now(storm.stored, name, resource, free(storm, name, resource, but_for=share))
+            class_name, resource = gpu_class["metadata"]["name"], facts.resource_of(gpu_class)
+            share = f"{FREE}{class_name}.{resource}"
+            room = calendar.room_now(storm.stored, name, resource, free(storm, name, resource, but_for=share))
+            values[share] = room - earmarks.kept_from_the_scheduler(storm.stored, name, class_name, room - asked[share])
             if gpu_class["spec"].get("spot"):
                 values[share.replace(FREE, SPOT)] = facts.served(storm.stored, name, resource)
-    asked = requested(facts.pods_on(storm.all("Pod"), name))
     return {share: units for share, units in values.items() if units > 0 and units >= asked[share]}

@@ -4,6 +4,7 @@ from collections import Counter
 
 from lab.objects import condition
 from soak import aftermath, facts, terms
+from soak.line import earmarks
 from soak.terms import NEVER, moment, status_time
 from soak.timed import calendar
 
@@ -82,4 +83,8 @@ def _room(storm, reservation, node, beside_all=False):
     if not beside_all:
         others = others[: [each.owner for each in others].index(facts.key_of(reservation))]
     end = terms.wanted_end(reservation, start) if end == NEVER else end
-    return calendar.room(storm.stored, node, resource, storm.referee.free(node, resource), start, end, others)
+    free = storm.referee.free(node, resource)
+    if beside_all:
+        marks = earmarks.marks_on(storm.stored, node, reservation["spec"]["className"])
+        free -= min(sum(each.units for each in marks), max(free, 0))
+    return calendar.room(storm.stored, node, resource, free, start, end, others)
