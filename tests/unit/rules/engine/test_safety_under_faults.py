@@ -8,6 +8,7 @@ from soak.plants import PLANTS, first_catch
 from soak.run import SCENES, run
 
 STEPS = 300
+SLOW = {"line", "all"}
 # Most seeds find these, so a change to the rules does not make the search long.
 QUICK = {"book_nothing"}
 
@@ -19,7 +20,9 @@ def _quiet():
     logging.disable(logging.NOTSET)
 
 
-@pytest.mark.parametrize(("seed", "scene"), list(enumerate(SCENES)))
+@pytest.mark.parametrize(
+    ("seed", "scene"), [pytest.param(*each, marks=[pytest.mark.slow] * (each[1] in SLOW)) for each in enumerate(SCENES)]
+)
 def test_no_invariant_breaks(seed, scene):
     assert run(scene, seed, STEPS)["bound"] > 0
 
