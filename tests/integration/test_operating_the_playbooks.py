@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from lab import objects
 from lab.hosts import l40s_host
 
 BUDGETS = [{"name": "all", "namespace_selector": {}, "limits": {"total": 1}}]
@@ -83,6 +84,16 @@ def test_a_tag_runs_its_part_alone_and_a_mistyped_one_is_refused(hosts, ansible,
     run = ansible.playbook("gpuhold.k8s.site", "--tags", "catalogue", check=False)
     assert run.returncode
     assert "No task has the tag catalogue" in run.output
+
+
+@pytest.mark.slow
+def test_offboard_stops_after_a_batch_with_a_failure(hosts, installed, ansible, api, monkeypatch):
+    monkeypatch.setattr(ansible, "hosts", {"stray": hosts["a"], "b": hosts["b"], "c": hosts["c"]})
+    for name in "bc":
+        api.apply({"apiVersion": objects.API_VERSION, "kind": "GPUNode", "metadata": {"name": name}})
+    limits = {"gpu_serial": 2, "gpu_max_fail_percentage": 0}
+    run = ansible.playbook("gpuhold.k8s.offboard", "--limit=all", variables=limits, check=False)
+    assert (run.returncode, "If its Node is gone" in run.output, "c" in reported(api)) == (2, True, True)
 
 
 def test_offboard_warns_of_each_node_that_can_still_get_holds(hosts, ansible, api, control_plane):

@@ -18,7 +18,7 @@ class BadDay(Proxy):
 
     def __init__(self, plane: ControlPlane, loop: EventLoop) -> None:
         super().__init__(plane, loop)
-        self.kubeconfig = _administrator(plane, self.url)
+        self.kubeconfig = administrator(plane, self.url)
         self.requests = 0
         self.refused: list[int] = []
         # Set it back to False to have another token expire.
@@ -64,7 +64,7 @@ def status(code: int, message: str, retry_after: str | None = None) -> web.Respo
     return web.json_response(body, status=code, headers={"Retry-After": retry_after} if retry_after else {})
 
 
-def _administrator(plane: ControlPlane, url: str) -> Path:
+def administrator(plane: ControlPlane, url: str) -> Path:
     """With a token, because no client certificate gets past a proxy."""
     account = {"name": ACCOUNT, "namespace": "default"}
     plane.api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
