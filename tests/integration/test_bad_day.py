@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -23,6 +24,8 @@ from lab.process import Process
 from lab.waiting import eventually, wait_for
 
 GROUP = "gpu.cozystack.io"
+# Each has a test of its own here. Any other command is compared with a good day.
+WRITERS = ("claim", "release", "reserve", "extend", "export", "import")
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +145,8 @@ def test_every_command_gives_what_it_gives_on_a_good_day(site, proxy, api, contr
         assert bad("claim a --class l40s --wait").out.startswith("Claim a holds 1 unit")
     assert bad("claim b --class l40s --wait").status == 0
 
-    readers = {command.name: "" for command in COMMANDS if not command.needs_namespace}
+    readers = {command.name: "" for command in COMMANDS if command.name not in WRITERS}
+    readers["calendar"] = f"--from {datetime.now(UTC) + timedelta(days=1):%FT%TZ}"
     readers |= {"explain": "a", "drain-preview": "vm", "usage": "--month 2020-01"}
     for command in map(" ".join, readers.items()):
 
@@ -159,6 +163,45 @@ def test_every_command_gives_what_it_gives_on_a_good_day(site, proxy, api, contr
 
     with proxy.trap(lambda request: request.method == "DELETE", lose_the_answer):
         assert bad("release b --wait").out == "Claim b is released.\n"
+
+
+@pytest.fixture
+def once(site, proxy):
+    """Runs a command whose first write arrives, but is answered with a gateway's timeout."""
+
+    def run(command):
+        proxy.expired = False
+        with proxy.trap(lambda request: request.method != "GET", lose_the_answer) as trap:
+            done = Plugin(proxy.kubeconfig)(command)
+        assert (done.status, bool(trap.sprung_at)) == (0, True), done
+        return done
+
+    return run
+
+
+@pytest.mark.slow
+def test_a_reservation_is_ordered_once_and_extended_once(once, api):
+    once("reserve team --class l40s --until +1h --wait")
+    first_end = datetime.fromisoformat(api.get("GPUReservation", "team")["spec"]["endAt"])
+    once("extend reservation/team --for 2h")
+    (found,) = api.list("GPUReservation")
+    assert datetime.fromisoformat(found["spec"]["endAt"]) - first_end == timedelta(hours=2)
+    once("release reservation/team --wait")
+    assert api.list("GPUReservation") == []
+
+
+@pytest.mark.slow
+def test_an_export_has_each_object_once_and_an_import_brings_back_what_was_lost(once, proxy, api, tmp_path):
+    def records():
+        return {each["metadata"]["name"]: each["spec"] for each in api.list("GPUUsageRecord")}
+
+    before, proxy.expired = records(), False
+    exported = Plugin(proxy.kubeconfig).json(f"export {tmp_path}/all.jsonl")["objects"]
+    assert (exported["GPUUsageRecord"], proxy.expired) == (len(before), True)
+    api.delete_all("GPUUsageRecord")
+    api.delete("GPUBudget", "all")
+    once(f"import {tmp_path}/all.jsonl")
+    assert (records(), api.get("GPUBudget", "all")["spec"]["limits"]) == (before, {"total": 9})
 
 
 def test_a_wait_outlasts_failed_polls_and_any_exit_says_that_the_order_stands(site, proxy, api, control_plane):
