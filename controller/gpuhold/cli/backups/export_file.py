@@ -108,32 +108,35 @@ def writing(path: Path, exported_at: datetime) -> Iterator[ExportWriter]:
 
 
 class ExportReader:
-    """Checks the whole file when it is made. Of each object it keeps only the position."""
+    """Checks the whole source when it is made, and keeps each object's position in a copy.
 
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        self._file = file
+    With the copy a pipe will do, and what was checked cannot change meanwhile.
+    """
+
+    def __init__(self, source: IO[bytes], name: str, copy: IO[bytes]) -> None:
+        self._copy = copy
         self._name = name
         self.positions: dict[Kind, list[int]] = {kind: [] for kind in DECODERS}
-        lines = self._lines()
+        lines = self._lines(source)
         _, _, first = next(lines, (0, 0, b""))
         self.exported_at = self._read_header(first).exported_at
         self._check(lines, hashlib.sha256(first))
+        copy.flush()
 
     def read(self, position: int) -> bytes:
-        self._file.seek(position)
-        return self._file.readline(_LONGEST_LINE)
+        self._copy.seek(position)
+        return self._copy.readline()
 
     def objects(self, kind: Kind) -> Iterator[tuple[int, Any]]:
         """Decoded, each with its position."""
         return ((position, DECODERS[kind](self.read(position))) for position in self.positions[kind])
 
-    def _lines(self) -> Iterator[tuple[int, int, bytes]]:
+    def _lines(self, source: IO[bytes]) -> Iterator[tuple[int, int, bytes]]:
         """With number and position. A copy through Windows may have gained a byte order mark and other line ends."""
-        position = 0
-        for number, line in enumerate(iter(lambda: self._file.readline(_LONGEST_LINE), b""), 1):
+        for number, line in enumerate(iter(lambda: source.readline(_LONGEST_LINE), b""), 1):
             if text := (line.removeprefix(BOM_UTF8) if number == 1 else line).strip():
-                yield number, position, text
-            position += len(line)
+                yield number, self._copy.tell(), text
+                self._copy.write(text + b"\n")
 
     def _read_header(self, line: bytes) -> Header:
         try:

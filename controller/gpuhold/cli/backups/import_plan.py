@@ -188,7 +188,12 @@ class Planner:
             order.reservation in self._skipped_reservations or order.reservation not in self._reservations
         ):
             return "its reservation is not imported"
-        return "its pod or VM is gone" if order.origin and order.origin.uid not in self._view.consumers else ""
+        return "its pod or VM is gone" if order.origin and self._is_over(order, order.origin.uid) else ""
+
+    def _is_over(self, claim: Claim, consumer_uid: str) -> bool:
+        """A consumer that has finished tells the binder when the hold ended, unless a record does already."""
+        consumer = self._view.consumers.get(consumer_uid)
+        return not consumer or (consumer.finished and self._plan.ends.latest(claim.key).is_last)
 
     def _unrecorded(
         self, claim: Claim, status: ClaimStatus, reservation: Reservation | None

@@ -1,6 +1,5 @@
 """kubectl gpu import"""
 
-import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -11,17 +10,19 @@ from pathlib import Path
 
 from msgspec import DecodeError
 
-from gpuhold.api import kinds
+from gpuhold.api import kinds, names
+from gpuhold.api.kinds import Kind
 from gpuhold.cli.backups.export_file import DECODERS, ExportReader, decode_record
 from gpuhold.cli.backups.import_plan import EXISTS, KEPT, QUEUED, SKIPPED, ImportPlan, Planner, Remark
 from gpuhold.cli.backups.importing import FAILED, Import
 from gpuhold.cli.command import Command
 from gpuhold.cli.output import Block, Cell, Report, Table, stamp
-from gpuhold.cli.session import FLEET, CommandError, Session
+from gpuhold.cli.session import FLEET, INSTALL, CommandError, Session
 
 _RESULTS = (KEPT, QUEUED, SKIPPED, FAILED)
 _NEEDED = (*FLEET, kinds.NAMESPACE, kinds.BUDGET, kinds.RESERVATION, kinds.ACCOUNT, kinds.VMI)
 _MOST_SHOWN = 40
+_CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions")
 
 
 async def run(session: Session, options: Namespace) -> Report:
@@ -31,6 +32,7 @@ async def run(session: Session, options: Namespace) -> Report:
     namespace = "" if options.all_namespaces else options.namespace or ""
     session.afterword.text = "Nothing was changed."
     with _opened(options.file) as file:
+        await _check_installation(session)
         plan = await _plan(session, file, namespace)
         if namespace and not _counts(plan, []):
             raise CommandError(f"{options.file} has nothing of namespace {namespace}. Correct -n.")
@@ -44,19 +46,25 @@ async def run(session: Session, options: Namespace) -> Report:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ExportReader]:
-    """It is read several times. With a copy, a pipe will do, and what was checked cannot change meanwhile."""
+    is_piped = str(path) == "-"
     with ExitStack() as stack:
         try:
-            source = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            source = sys.stdin.buffer if is_piped else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
         try:
             copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(source, copy)
-            copy.seek(0)
+            file = ExportReader(source, "The input" if is_piped else str(path), copy)
         except OSError as error:
             raise CommandError(f"Cannot copy {path} to a temporary file: {error.strerror}. Set TMPDIR.") from None
-        yield ExportReader(copy, "The input" if str(path) == "-" else str(path))
+        yield file
+
+
+async def _check_installation(session: Session) -> None:
+    """An older binder would take an imported status at its word, also where the units are another's."""
+    found = await session.named(_CRD, f"{kinds.CLAIM.plural}.{names.GROUP}")
+    if not any(b'"writtenFor"' in raw for raw in found):
+        raise CommandError(f"This cluster has no gpuhold, or one too old to check imported holds. Run '{INSTALL}'.")
 
 
 async def _plan(session: Session, file: ExportReader, namespace: str) -> ImportPlan:

@@ -14,6 +14,8 @@ from gpuhold.rules.cache.view import View
 
 def finds_its_units(view: View, claim: Claim, status: ClaimStatus, end: datetime | None) -> bool:
     """Whether they are free on the node that the restored `status` names, for a hold with that end."""
+    if claim.spot:
+        return True  # It takes no room, and only bills its pod.
     node, resource = status.node_name or "", status.resource_name or ""
     account = view.ledger.account(node, resource)
     # If only gpuhold's objects were lost, its pod still runs there, and counts as raw.
