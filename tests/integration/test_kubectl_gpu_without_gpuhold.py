@@ -1,7 +1,10 @@
 """A cluster that is missing, unreachable, or has no gpuhold: each is one clear line."""
 
+from datetime import UTC, datetime
+
 import pytest
 
+from gpuhold.cli.backups.export_file import writing
 from lab.plugin import Plugin, run
 from lab.ports import free_port
 
@@ -12,6 +15,14 @@ COMMANDS = ("classes", "nodes", "claims", "claim a --class b", "release a", "exp
 def test_a_missing_crd(control_plane, command):
     error = Plugin(control_plane.kubeconfig)(command).error
     assert ("lacks the CRD of GPU" in error, "gpuhold.k8s.install" in error) == (True, True)
+
+
+def test_an_export_or_an_import_needs_an_installation(control_plane, tmp_path):
+    gpu, file = Plugin(control_plane.kubeconfig), tmp_path / "export.jsonl"
+    assert ("lacks the CRD of GPU" in gpu(f"export {file}").error, file.exists()) == (True, False)
+    with writing(file, datetime.now(UTC)):
+        pass
+    assert "has no gpuhold, or one too old" in gpu(f"import {file}").error
 
 
 def test_doctor_names_every_missing_crd(control_plane):
