@@ -9,6 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from bench import fairness, latency
+from bench.backups import backup
 from bench.idling import idle_percent
 from bench.installation import Installation, Size
 from bench.meters import cpu_seconds, peak_mib, percentile, wait_quiet
@@ -143,4 +144,4 @@ def _spread(waits: Sequence[float]) -> str:
 
 _FAIRNESS = (fairness.claims, fairness.queue, fairness.budgets, fairness.stuck)
 # Those that leave the API server with a large heap come last.
-ROWS = {row.__name__: row for row in (throughput, gated, *_FAIRNESS, small, pods, large)}
+ROWS = {row.__name__: row for row in (throughput, gated, *_FAIRNESS, small, pods, large, backup)}

@@ -26,6 +26,7 @@ _FOLDERS = {
     "GPUClaim": "gpu.cozystack.io/gpuclaims",
     "GPUBudget": "gpu.cozystack.io/gpubudgets",
     "GPUNode": "gpu.cozystack.io/gpunodes",
+    "GPUUsageRecord": "gpu.cozystack.io/gpuusagerecords",
 }
 _PUTS_PER_TRANSACTION = 100
 # Then the API server's cache catches up. If it fell far behind, it would drop its watchers.
@@ -35,6 +36,8 @@ _WAVE = 1000
 def copy(model: Object, name: str, namespace: str = "", **status: object) -> Object:
     metadata = model["metadata"] | {"name": name, "uid": str(uuid4())} | ({"namespace": namespace} if namespace else {})
     del metadata["resourceVersion"]
+    if "writtenFor" in model["status"]:  # Or the binder would take it for a restored one.
+        status["writtenFor"] = f"{metadata['namespace']}/{metadata['uid']}"
     return model | {"metadata": metadata, "status": model["status"] | status}
 
 
