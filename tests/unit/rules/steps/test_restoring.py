@@ -9,6 +9,7 @@ import pytest
 from gpuhold.api import names
 from gpuhold.api.usage import Swept, UsageRecord
 from gpuhold.rules.cache.usage_totals import with_swept
+from gpuhold.rules.fit.restored_holds import finds_its_units
 from lab import objects, vms
 from lab.backups import as_velero_creates, billed_spans
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace
@@ -281,6 +282,22 @@ def test_pods_come_before_their_claims_classes_and_reservations_and_start(with_s
     assert (new.state("team"), new.blocks("team").total(), len(new.all("GPUClaim"))) == ("Active", 1, 3)
     billed = [key for key in billed_spans(new.all("GPUUsageRecord")) if key.startswith("default/on-demand")]
     assert len(billed) == with_status
+
+
+def test_a_restored_spot_pod_stays_spot():
+    old = on_demand_cluster(gpu_class("l40s", spot=True))
+    old.launch("p", "n0", priorityClassName=names.SPOT_PRIORITY_CLASS)
+    new = rebuilt(old, HOUR)
+    restore(new, back_up(old))
+    new.pass_time(60)
+    assert (new.is_gated("p"), [each.spot for each in new.view.claims.values()]) == (False, [True])
+
+
+def test_a_restored_spot_claim_needs_no_free_units():
+    cluster = on_demand_cluster(gpu_class("l40s", spot=True), claim("c", 4), nodes=1)
+    cluster.launch("p", "n0", priorityClassName=names.SPOT_PRIORITY_CLASS)
+    (spot,) = (each for each in cluster.view.claims.values() if each.spot)
+    assert finds_its_units(cluster.view, spot, spot.status, None)
 
 
 def test_a_restored_pod_follows_its_claim_and_not_its_old_pin():
