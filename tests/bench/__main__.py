@@ -20,9 +20,9 @@ def parse_options() -> Namespace:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="the work to measure")
     numbers = {
         "--nodes": (500, f"nodes of {GPUS_PER_NODE} GPUs"),
-        "--claims": (2000, "claims held, and claims in a burst"),
+        "--claims": (2000, "claims held, and claims or pods in a burst"),
         "--growth": (10, "how many times larger the large cluster is"),
-        "--pods": (20_000, "pods without GPUs"),
+        "--pods": (20_000, "pods without GPUs that the binder's memory is measured beside"),
         "--samples": (500, "orders that are timed one by one; of pods, half as many"),
         "--rounds": (5, "how often each rate is measured"),
         "--idle-seconds": (30, "how long a settled cluster is watched"),
@@ -32,7 +32,7 @@ def parse_options() -> Namespace:
     options = parser.parse_args()
     if min(value for value in vars(options).values() if isinstance(value, int)) < 1 or options.claims < 2:
         parser.error("every number must be at least 1, and --claims at least 2")
-    needed = options.claims + max(options.claims, options.samples)
+    needed = options.claims + max(options.claims, options.samples + options.claims // 10)
     if needed > options.nodes * GPUS_PER_NODE or options.claims < options.nodes:
         parser.error(f"each node must hold a claim, and the nodes together need {needed} GPUs; change --nodes")
     return options

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bench import scenery
-from bench.installation import Installation, Size, held_claim
+from bench.contents import OWN_BUDGET, Size, held_claim
+from bench.installation import Installation
 from bench.meters import cpu_seconds, wait_quiet
 from bench.models import CLASS, node_name, tenant
 from bench.report import Report
@@ -22,7 +22,6 @@ _RELEASES = 60
 _GROWTH = 10
 _MOST_GROWTH = 15
 _NOISY = tenant(0)
-_OWN_BUDGET = "own-budget-"
 
 
 @dataclass
@@ -121,7 +120,6 @@ def claims(lab: Installation, _: Namespace, report: Report) -> None:
         return cost
 
     _growth(report, "claims of a pod", 30, measure)
-    lab.fill(Size(0))
 
 
 def queue(lab: Installation, _: Namespace, report: Report) -> None:
@@ -158,28 +156,15 @@ def _is_released(pod: Object) -> bool:
 
 def budgets(lab: Installation, _: Namespace, report: Report) -> None:
     report.heading("Namespaces with a budget each: the binder's start, without Python's imports")
-    lab.fill(Size(1))
-    model_namespace, model_budget = lab.api.get("Namespace", _NOISY), lab.api.get("GPUBudget", "open")
-
-    def namespace(name: str) -> Object:
-        copy = scenery.copy(model_namespace, name)
-        copy["metadata"]["labels"] = {"plan": "own", "kubernetes.io/metadata.name": name}
-        return copy
-
-    def budget(name: str) -> Object:
-        spec = objects.gpu_budget(name, {"total": 8}, namespace(name)["metadata"]["labels"])["spec"]
-        return scenery.copy(model_budget, name, used={"total": 0}) | {"spec": spec}
 
     def measure(count: int) -> Cost:
-        names = [f"{_OWN_BUDGET}{number}" for number in range(count)]
-        scenery.store(lab.plane, "Namespace", map(namespace, names))
-        scenery.store(lab.plane, "GPUBudget", map(budget, names))
+        lab.fill(Size(1, budgets=count))
+        with lab.running():
+            pass  # It gives each namespace its account, which is no part of a later start.
         with _metered(lab) as meter:
             start = cpu_seconds(lab.binder) - meter.seconds_for_imports()
             with _cost(lab, meter) as change:
-                lab.api.create(objects.gpu_budget(f"{_OWN_BUDGET}all", {"total": count}, {"plan": "own"}))
-        for kind in ("Namespace", "GPUBudget"):
-            scenery.remove(lab.plane, kind, _OWN_BUDGET)
+                lab.api.create(objects.gpu_budget(f"{OWN_BUDGET}all", {"total": count}, {"plan": "own"}))
         return Cost(start, change.longest_stretch_ms)
 
     _growth(report, "budgets", 200, measure)

@@ -1,13 +1,15 @@
-"""A control plane with gpuhold as the install playbook leaves it: webhooks, policies, the fence and RBAC."""
+"""A control plane with gpuhold as the install playbook leaves it in `on-demand` mode: webhooks, policies and RBAC."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from bench import models, scenery
+from bench.contents import CAPPED, OWN_BUDGET, Originals, Size
 from bench.meters import wait_quiet
-from bench.models import CLASS, GPUS_PER_NODE, node_name, tenant
+from bench.models import CLASS, GPUS_PER_NODE, tenant
+from bench.scheduler import lift_rate_limit
 from lab import objects
 from lab.ansible import Ansible
 from lab.api import Object
@@ -15,17 +17,7 @@ from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.ports import free_port
 
-TENANT_USER = "tenant"
-# A namespace, and its budget, which allows nothing.
-CAPPED = "capped"
-_RBAC = "rbac.authorization.k8s.io"
-
-
-class Size(NamedTuple):
-    nodes: int
-    bound: int = 0
-    over_budget: int = 0
-    too_large: int = 0
+_WIPED = ("GPUClaim", "GPUReservation", "GPUUsageRecord", "GPUAccount", "Pod", "Event", "Node", "GPUNode")
 
 
 class Installation:
@@ -34,14 +26,14 @@ class Installation:
         self.api = plane.api
         port = free_port()
         ansible = Ansible(plane.folder / "ansible", plane.kubeconfig)
-        ansible.playbook("gpuhold.k8s.install", variables=external_mode(port))
-        self.binder = Binder(plane, webhook_port=port)
+        variables = external_mode(port) | {"binder_raw_resource_names": "on-demand"}
+        ansible.playbook("gpuhold.k8s.install", variables=variables)
+        self.binder = Binder(plane, "--gpu-raw-resource-names=on-demand", webhook_port=port)
         self.seconds_to_ready = self.seconds_to_lead = 0.0
-        self._nodes = 0
+        lift_rate_limit(plane)
         self._add_tenants()
         with self.running():
-            self._models = self._make_models()
-        scenery.wipe(plane, "Node", "GPUNode")
+            self.originals = Originals(self.api)
 
     @contextmanager
     def running(self, *, settled: bool = True) -> Iterator[Binder]:
@@ -62,67 +54,36 @@ class Installation:
             binder.terminate()
 
     def fill(self, size: Size) -> None:
-        """Bound claims are spread evenly, so the ones that want a whole node wait for capacity."""
-        plane, model = self.plane, self._models
-        scenery.wipe(plane, "GPUClaim", "Pod", "Event")
+        """Only while no binder runs. The next one writes the Nodes' shares and the budgets' status."""
+        scenery.wipe(self.plane, *_WIPED)
+        for kind in ("Namespace", "GPUBudget"):
+            scenery.remove(self.plane, kind, OWN_BUDGET)
         self.set_cap(0)
-        if size.nodes != self._nodes:
-            for kind in ("Node", "GPUNode"):
-                scenery.wipe(plane, kind)
-                scenery.store(plane, kind, (scenery.copy(model[kind], node_name(n)) for n in range(size.nodes)))
-            self._nodes = size.nodes
-        claims = [
-            *(
-                scenery.copy(model["bound"], held_claim(n), tenant(n), nodeName=node_name(n % size.nodes))
-                for n in range(size.bound)
-            ),
-            *(scenery.copy(model["over-budget"], f"over-budget-{n}") for n in range(size.over_budget)),
-            *(scenery.copy(model["too-large"], f"too-large-{n}", tenant(n)) for n in range(size.too_large)),
-        ]
-        scenery.store(plane, "GPUClaim", claims)
+        for kind, copies in self.originals.copies(size).items():
+            scenery.store(self.plane, kind, copies)
 
-    def add_web_pods(self, count: int) -> None:
-        pods = (scenery.copy(self._models["Pod"], f"web-{n}", tenant(n)) for n in range(count))
-        scenery.store(self.plane, "Pod", pods)
+    def check_contents(self, size: Size) -> None:
+        """The binder must have taken the copies for what they are meant to be."""
+        page = self.binder.metrics()
+        for metric, expected in {
+            "cozystack_gpu_class_bound_units": size.bound + size.leases + size.reservations,
+            "cozystack_gpu_class_waiting_units": size.over_budget + size.too_large * GPUS_PER_NODE,
+            "gpuhold_reservation_held_units": size.reservations,
+            "gpuhold_booked_units": size.bookings * GPUS_PER_NODE,
+            "gpuhold_bookings_at_risk": 0,
+        }.items():
+            found = sum(map(float, re.findall(rf"^{metric}{{.*}} (\S+)$", page, re.MULTILINE)))
+            assert found == expected, f"{metric} is {found:g}, not {expected}"
 
     def set_cap(self, units: int) -> None:
         self.api.apply(objects.gpu_budget(CAPPED, {"total": units}, {"plan": CAPPED}))
 
     def _add_tenants(self) -> None:
-        api = self.api
-        for name in models.TENANTS:
-            api.create(objects.namespace(name, {"plan": "open"}))
-        api.create(objects.namespace(CAPPED, {"plan": CAPPED}))
-        api.create(objects.gpu_budget("open", {"total": 1_000_000}, {"plan": "open"}))
+        budget = objects.gpu_budget("open", {"total": 1_000_000}, {"plan": "open"})
+        budget["spec"]["maxAdvance"] = "90d"
+        for body in (*models.tenants(), objects.namespace(CAPPED, {"plan": CAPPED}), budget, objects.gpu_class(CLASS)):
+            self.api.create(body)
         self.set_cap(0)
-        api.create(objects.gpu_class(CLASS))
-        rule = {"apiGroups": ["", "gpu.cozystack.io"], "resources": ["pods", "gpuclaims"], "verbs": ["create"]}
-        named = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": TENANT_USER}}
-        api.create(named | {"kind": "ClusterRole", "rules": [rule]})
-        role, user = ({"apiGroup": _RBAC, "kind": kind, "name": TENANT_USER} for kind in ("ClusterRole", "User"))
-        api.create(named | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [user]})
-
-    def _make_models(self) -> dict[str, Object]:
-        """One of each, made through the API server and settled by the binder."""
-        api, name = self.api, node_name(0)
-        made = {"Node": api.create(models.node(name))}
-        api.create({"apiVersion": objects.API_VERSION, "kind": "GPUNode", "metadata": {"name": name}})
-        api.patch_status("GPUNode", name, models.host_report())
-        made["GPUNode"] = api.wait_for("GPUNode", name, lambda found: found["status"]["conditions"])
-        api.create(models.web_pod("web"))
-        made["Pod"] = api.patch_status("Pod", "web", models.running())
-        for claim, namespace, count in (
-            ("bound", tenant(0), 1),
-            ("over-budget", CAPPED, 1),
-            ("too-large", tenant(0), GPUS_PER_NODE),
-        ):
-            api.create(objects.gpu_claim(claim, CLASS, count, namespace=namespace, wait=claim != "bound"))
-            made[claim] = api.wait_for_phase("GPUClaim", claim, "Bound" if claim == "bound" else "Pending", namespace)
-        return made
-
-
-def held_claim(number: int) -> str:
-    return f"held-{number}"
 
 
 def order(number: int) -> Object:

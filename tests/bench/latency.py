@@ -2,13 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import NamedTuple
 
-from bench.installation import TENANT_USER, Installation, held_claim, is_bound, order
-from bench.models import tenant
+from bench.contents import held_claim
+from bench.installation import Installation, is_bound, order
+from bench.models import CLASS, TENANT_USER, gpu_pod, tenant
+from bench.scheduler import is_scheduled
 from bench.wire import connect, creation, watching
+from gpuhold.api.shares import held_share
 from lab import objects, vms
+from lab.api import Object
 
 _ORDER_PAUSE = 0.02
 # Pods come at this pace whether or not the last was released, so a stall counts against all that it delays.
@@ -23,15 +27,53 @@ class Release(NamedTuple):
 
 
 async def orders_to_bound(lab: Installation, samples: int) -> list[float]:
-    """One at a time, from before the request is sent, so the webhook and the policies are included."""
+    return await _one_by_one(lab, [order(number) for number in range(samples)], is_bound, _ORDER_PAUSE)
+
+
+async def pods_to_scheduled(lab: Installation, samples: int) -> list[float]:
+    return await _one_by_one(lab, [gpu_pod(number) for number in range(samples)], is_scheduled, _POD_INTERVAL)
+
+
+async def _one_by_one(
+    lab: Installation, bodies: Sequence[Object], is_done: Callable[[Object], bool], pause: float
+) -> list[float]:
+    """From before the request is sent, so the webhook and the policies are included."""
     waits = []
-    async with watching(lab.plane, "GPUClaim", is_bound) as bound, connect(lab.plane, TENANT_USER, ()) as wire:
-        for claim in map(order, range(samples)):
+    async with watching(lab.plane, bodies[0]["kind"], is_done) as done, connect(lab.plane, TENANT_USER, ()) as wire:
+        for body in bodies:
             sent = time.perf_counter()
-            await wire.send(creation(lab.plane, claim))
-            waits.append(1000 * (await bound.of(claim["metadata"]["name"]) - sent))
-            await asyncio.sleep(_ORDER_PAUSE)
+            await wire.send(creation(lab.plane, body))
+            waits.append(1000 * (await done.of(body["metadata"]["name"]) - sent))
+            await asyncio.sleep(pause)
     return waits
+
+
+async def all_claims_bound(lab: Installation, count: int) -> float:
+    async with watching(lab.plane, "GPUClaim", is_bound) as bound, connect(lab.plane, TENANT_USER, ()) as wire:
+        sent = time.perf_counter()
+        await wire.send_all(creation(lab.plane, order(number)) for number in range(count))
+        await bound.count(count)
+    return 1000 * (max(bound.times.values()) - sent)
+
+
+async def reservation_usable(lab: Installation, blocks: int) -> float:
+    """Until it is Active, and the Nodes have all its units in their shares."""
+    reservation = objects.gpu_reservation("large", CLASS, 1, blocks, namespace=tenant(0))
+    share, units_by_node = held_share(f"{tenant(0)}/large", objects.RESOURCE), {}
+
+    def completes_shares(node: Object) -> bool:
+        units_by_node[node["metadata"]["name"]] = int(node["status"]["allocatable"].get(share, 0))
+        return sum(units_by_node.values()) == blocks
+
+    async with (
+        watching(lab.plane, "GPUReservation", lambda found: found.get("status", {}).get("phase") == "Active") as active,
+        watching(lab.plane, "Node", completes_shares) as published,
+        connect(lab.plane, TENANT_USER, ()) as wire,
+    ):
+        sent = time.perf_counter()
+        await wire.send(creation(lab.plane, reservation))
+        await published.count(1)
+        return 1000 * (max(await active.of("large"), min(published.times.values())) - sent)
 
 
 async def releases(lab: Installation, most: int, during: Coroutine[None, None, None] | None = None) -> list[Release]:

@@ -1,15 +1,32 @@
 """Objects about as large as those of a real cluster."""
 
+from gpuhold.api.shares import free_share
 from lab import objects
 from lab.api import Object
 
 GPUS_PER_NODE = 8
 CLASS = "l40s"
 TENANTS = [f"tenant-{number}" for number in range(20)]
+TENANT_USER = "tenant"
+FREE_SHARE = free_share(CLASS, objects.RESOURCE)
+_RBAC = "rbac.authorization.k8s.io"
 
 
 def tenant(number: int) -> str:
     return TENANTS[number % len(TENANTS)]
+
+
+def tenants() -> list[Object]:
+    """Their namespaces, and the rights of the one user who orders for them all."""
+    kinds = ["pods", "gpuclaims", "gpureservations"]
+    rule = {"apiGroups": ["", "gpu.cozystack.io"], "resources": kinds, "verbs": ["create"]}
+    named = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": TENANT_USER}}
+    role, user = ({"apiGroup": _RBAC, "kind": kind, "name": TENANT_USER} for kind in ("ClusterRole", "User"))
+    return [
+        *(objects.namespace(name, {"plan": "open"}) for name in TENANTS),
+        named | {"kind": "ClusterRole", "rules": [rule]},
+        named | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [user]},
+    ]
 
 
 def node_name(number: int) -> str:
@@ -33,7 +50,12 @@ def host_report() -> Object:
     return {"devices": devices, "resourceNames": [objects.RESOURCE]}
 
 
-def web_pod(name: str) -> Object:
+def gpu_pod(number: int) -> Object:
+    """It knows nothing of gpuhold."""
+    return objects.pod(f"pod-{number}", {objects.RESOURCE: 1}, namespace=tenant(number))
+
+
+def web_pod(name: str, **fields: object) -> Object:
     container = {
         "name": "main",
         "image": "registry.example.com/web:1",
@@ -45,7 +67,7 @@ def web_pod(name: str) -> Object:
     }
     volumes = [{"name": "settings", "configMap": {"name": "web"}}]
     labels = {"app.kubernetes.io/name": "web", "pod-template-hash": "5d8f7c9b6d"}
-    return objects.pod(name, labels=labels, containers=[container], volumes=volumes, nodeName=node_name(0))
+    return objects.pod(name, labels=labels, containers=[container], volumes=volumes, **fields)
 
 
 def running() -> Object:

@@ -26,4 +26,4 @@ class Report:
     def conclude(self) -> None:
         self.heading("Targets")
         for name, value, limit, verdict in self._targets:
-            print(f"  {name:<52}{value:>10}   {limit:<20}{verdict}")
+            print(f"  {name:<56}{value:>10}   {limit:<20}{verdict}")

@@ -1,25 +1,36 @@
-"""Requests that are all there beforehand, timed from the first placement to the last that a watch sees."""
+"""Rates: of requests that are all there beforehand, and of pods that a tenant creates as fast as it can."""
 
 import asyncio
 import os
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.installation import Installation, Size, is_bound, order
+from bench.contents import Size
+from bench.installation import Installation, is_bound, order
 from bench.meters import cpu_seconds, peak_mib
-from bench.models import GPUS_PER_NODE, node_name
-from bench.wire import Arrivals, Call, connect, create_all, watching
+from bench.models import FREE_SHARE, GPUS_PER_NODE, TENANT_USER, node_name
+from bench.scheduler import is_scheduled, scheduler_running
+from bench.wire import Arrivals, Call, connect, create_all, creation, watching
 from gpuhold.api.claims import ClaimStatus
-from gpuhold.api.names import CLAIM_FINALIZER
+from gpuhold.api.names import CLAIM_FINALIZER, KEEP_NODE_ANNOTATIONS, OWN_ANNOTATIONS
 from gpuhold.rules.output import claim_status
+from lab.api import Object
 from lab.binder import NAMESPACE, SERVICE_ACCOUNT, USER
 from lab.control_plane import ControlPlane
 from lab.objects import RESOURCE
 from lab.process import Process
+
+_FULL_NODE = {
+    "metadata": {
+        "annotations": dict.fromkeys(KEEP_NODE_ANNOTATIONS, "true") | {OWN_ANNOTATIONS: ",".join(KEEP_NODE_ANNOTATIONS)}
+    },
+    "status": {"capacity": {FREE_SHARE: None}, "allocatable": {FREE_SHARE: None}},
+}
 
 
 class Round(NamedTuple):
@@ -32,6 +43,7 @@ class Round(NamedTuple):
 
 
 async def time_placements(plane: ControlPlane, placed: Arrivals, count: int, *placer: Process) -> Round:
+    """From the first placement to the last that a watch sees."""
     processes = (plane.apiserver, plane.etcd, *placer)
     await placed.count(1)
     before = [cpu_seconds(each) for each in processes]
@@ -74,7 +86,27 @@ def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
         }
         path = lab.api.path("GPUClaim", metadata["name"], metadata["namespace"])
         calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", body))
+        if (number + 1) % GPUS_PER_NODE == 0:
+            path = lab.api.path("Node", node_name(number // GPUS_PER_NODE))
+            calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", _FULL_NODE))
     return asyncio.run(write(calls))
+
+
+def pod_round(plane: ControlPlane, pods: Sequence[Object], helper: Process | None = None) -> Round:
+    """From the first creation to the last placement. The helper is what hands out the GPUs, beside the scheduler."""
+    processes = (plane.apiserver, plane.etcd, *filter(None, [helper]))
+
+    async def create() -> Round:
+        calls = [creation(plane, pod) for pod in pods]
+        async with watching(plane, "Pod", is_scheduled) as scheduled, connect(plane, TENANT_USER, ()) as wire:
+            before, started = [cpu_seconds(each) for each in processes], time.perf_counter()
+            await wire.send_all(calls)
+            await scheduled.count(len(pods))
+        costs = [1000 * (cpu_seconds(each) - start) / len(pods) for each, start in zip(processes, before, strict=True)]
+        return Round(len(pods) / (max(scheduled.times.values()) - started), *costs, *map(peak_mib, processes[2:]))
+
+    with scheduler_running(plane):
+        return asyncio.run(create())
 
 
 @contextmanager
