@@ -154,6 +154,7 @@ class Referee:
         view = self._storm.view
         summary = _summary(view)
         inputs = [dict(table) for table in (view.bookings, view.calendar.bookings, _set_aside(view), *_tables(view))]
+        inputs.append({write.ref.key: write.reservation_status for write in self._planned_statuses()})
         # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
         if inputs != self._inputs:
             self._inputs, self._rebuilt = inputs, _summary(_rebuild(view, self._planned_statuses(), self._storm.now))
@@ -210,7 +211,8 @@ def _rebuild(view, reservation_writes, now):
 def _summary(view):
     free = {name: _free_units(view.free_units(name)) for name in view.classes}
     conflicts = {node: sorted(groups) for node, groups in view.serving.conflicts.items()}
-    return view.ledger.accounts, view.ledger.use_by_scope, view.ledger.use_by_namespace, free, conflicts
+    uses = view.ledger.use_by_scope, view.ledger.use_by_namespace
+    return view.ledger.accounts, *uses, free, conflicts, view.calendar.room_at_starts
 
 
 def _free_units(free):

@@ -15,6 +15,7 @@ from gpuhold.api.usage import Usage
 from gpuhold.rules.cache.billing import last_period
 from gpuhold.rules.cache.changes import Changes
 from gpuhold.rules.cache.errors import Activity, Errors
+from gpuhold.rules.cache.future_room import room_at_starts
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
@@ -192,6 +193,9 @@ class Cache:
             self._store.planned_statuses[key] = status
         update_calendar(Update(self._store, self.view, self.changes, now), key)
         update_earmarks(self._store, self.changes, ObjectRef(kinds.RESERVATION, key))
+        if self.view.calendar.bookings:  # The status may have another end, and bookings count on that.
+            booked = (block.node for block in self.view.blocks_of(key) if self.view.calendar.on(block.node))
+            self._store.ledger.touched_nodes.update(dict.fromkeys(booked))
         self._follow_ledger()
 
     def usage_recorded(self, write: Write) -> None:
@@ -289,6 +293,7 @@ class Cache:
                 changes.review_node(node)
             try:
                 self._count_free_units(node)
+                self._count_room_beside_bookings(node)
             except Exception as error:
                 self.errors.add(Activity.REACTION, node, error)
         if ledger.emptied_resources:
@@ -310,6 +315,13 @@ class Cache:
         report = self.view.gpu_nodes.get(node)
         if report and report.stored_cards != report.cards:
             changes.report(kinds.GPU_NODE, node)  # A former name may be unused by now.
+
+    def _count_room_beside_bookings(self, node: str) -> None:
+        calendar = self._store.calendar
+        calendar.room_at_starts.pop(node, None)
+        if calendar.on(node):
+            served = self._store.serving.by_node.get(node, {}).items()
+            calendar.room_at_starts[node] = {name: room_at_starts(self.view, node, name, each) for name, each in served}
 
     def _revisit_all_claims(self) -> None:
         self.changes.revisit_claims(self.view.claims)

@@ -31,6 +31,8 @@ def booking_of(reservation: Reservation | None, planned: ReservationStatus | Non
 class Calendar:
     def __init__(self) -> None:
         self.bookings: dict[str, Booking] = {}
+        # By node and class: each start of a booking there, with the units that are left then.
+        self.room_at_starts: dict[str, dict[str, list[tuple[datetime, int]]]] = {}
         self._on_node: Index[str, str] = Index()
         self._of_class: Index[str, str] = Index()
 

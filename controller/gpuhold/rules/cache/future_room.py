@@ -50,6 +50,11 @@ def timeline(view: View, node: str, resource: str, *, promised: int = 0, ignorin
     return Timeline(room + sum(each.units for each in holds), holds, bookings)
 
 
+def room_at_starts(view: View, node: str, class_name: str, resource: str) -> list[tuple[datetime, int]]:
+    future = timeline(view, node, resource, promised=view.set_aside.total(node, class_name))
+    return sorted((each.start, future.room_at(each.start)) for each in future.bookings)
+
+
 def booked_units_left(view: View, reservation: Reservation, node: str) -> int:
     """How many units its booking can still count on there. Older bookings go first, and nothing tentative counts."""
     resource, booking = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuhold.api.lifetimes import is_earlier
 from gpuhold.api.nodes import Node
-from gpuhold.rules.cache.future_room import booked_units_left, timeline
+from gpuhold.rules.cache.future_room import MARGIN, booked_units_left, timeline
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.demand import ClaimDemand, Demand
 from gpuhold.rules.fit.trial import Trial
@@ -25,6 +25,25 @@ def keeps_clear_of_bookings(trial: Trial, demand: Demand, node: Node) -> Iterato
                 "is booked for later", "give the order an earlier end; 'kubectl gpu calendar' shows how early"
             )
             return
+
+
+def without_booked_nodes(view: View, demand: Demand, class_name: str, nodes: Iterator[str]) -> Iterator[str]:
+    """Leaves out nodes that the filter is sure to refuse, at a small part of its cost.
+
+    Units that are booked for later stay free, so every search would otherwise try all such nodes again.
+    """
+    rooms = view.calendar.room_at_starts
+    claim = next((each for each in demand.claims if each.class_name == class_name and not each.node), None)
+    if not (rooms and claim) or claim.own_booking in view.calendar.bookings:
+        yield from nodes
+        return
+    clear_from = claim.ends and claim.ends + MARGIN
+    for node in nodes:
+        for start, room in rooms[node].get(class_name, ()) if node in rooms else ():
+            if room < claim.units and (not clear_from or start < clear_from):
+                break
+        else:
+            yield node
 
 
 def unbooked_units(view: View, claim: ClaimDemand, node: str) -> int | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gpuhold.rules.fit.booking_filter import without_booked_nodes
 from gpuhold.rules.fit.demand import Demand
 from gpuhold.rules.fit.label_needs import label_needs
 from gpuhold.rules.fit.node_filters import fits
@@ -35,6 +36,7 @@ def nodes_that_fit(trial: Trial, demand: Demand) -> Iterator[str]:
         return
     needed = sum(claim.units for claim in demand.claims if claim.class_name == class_name)
     candidates = trial.nodes_with(class_name, needed, emptiest_first=spread)
+    candidates = without_booked_nodes(trial.view, demand, class_name, candidates)
     if needs := label_needs(demand):
         nodes = trial.view.nodes
         candidates = (name for name in candidates if needs.admits(nodes[name]))

@@ -6,6 +6,7 @@ import pytest
 
 from gpuhold.admission.reservations import admit_reservation
 from gpuhold.admission.review import DeniedError, Request
+from gpuhold.rules.fit import search
 from lab.objects import condition, gpu_budget, gpu_claim, gpu_reservation, node
 from lab.paper_cluster import GRACE, START, stamp
 from lab.paper_shares import FREE, held, on_demand_cluster
@@ -228,3 +229,14 @@ def test_units_that_the_scheduler_may_still_give_a_pod_are_booked_only_once_it_c
     cluster.schedule("p", chosen)
     cluster.pass_time()
     assert (cluster.state("team"), chosen in booked(cluster)) == ("Scheduled", False)
+
+
+@pytest.mark.parametrize(("units", "end", "where"), [(1, None, "n2"), (2, MONDAY, "n3"), (2, MONDAY - DAY, "n0")])
+def test_a_search_does_not_try_nodes_whose_free_units_are_booked(monkeypatch, units, end, where):
+    most_of_a_node = gpu_reservation("most", "l40s", 3, startAt=stamp(MONDAY), duration="1d")
+    cluster = on_demand_cluster(budget(), booking(replicas=2), most_of_a_node, nodes=4)
+    tried, fits = set(), search.fits
+    monkeypatch.setattr(search, "fits", lambda trial, demand, name: tried.add(name) or fits(trial, demand, name))
+    cluster.add(gpu_claim("c", "l40s", units, **{"endAt": stamp(end)} if end else {}))
+    cluster.pass_time()
+    assert (cluster.where("c"), tried) == ([where], {where})
