@@ -257,6 +257,12 @@ def test_a_gauge_that_is_written_in_pieces_is_the_same(monkeypatch):
     assert scrape(cluster) == whole
 
 
+def test_a_labels_value_stays_text():
+    currency = 'a"} 1\nb\\n'
+    cluster = on_demand_cluster(gpu_class("l40s", price=PRICE | {"currency": currency}), gpu_claim("c", "l40s"))
+    assert scrape(cluster)[f"hourly_cost default Held {currency}"] == 2.5
+
+
 def test_an_error_with_one_object_leaves_the_others_counted(monkeypatch):
     cluster, errors, real = cluster_with(node("bad", 1), node("good", 2), gpu_class("l40s")), [], units.working_units
     monkeypatch.setattr(units, "working_units", lambda *given: 1 / 0 if given[1].name == "bad" else real(*given))

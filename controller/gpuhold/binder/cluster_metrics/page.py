@@ -4,10 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
-
-from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from typing import Any
 
 from gpuhold.binder.cluster_metrics import budgets, money, units
 from gpuhold.binder.cluster_metrics.gauges import GROUPS, Gauge, Values
@@ -16,6 +13,7 @@ from gpuhold.rules.cache.errors import Activity, ErrorHandler
 from gpuhold.rules.cache.view import View
 
 _SERIES_AT_ONCE = 100
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 async def cluster_page(view: View, now: datetime, on_error: ErrorHandler) -> bytes:
@@ -54,27 +52,24 @@ def _count_and_write(view: View, now: datetime, on_error: ErrorHandler) -> Itera
                 on_error(Activity.REPORT, key, error)
             yield b""
     for group in GROUPS:
-        series: list[tuple[str, ...]] = list(values[group[0]]) if group[0].labels else [()]
-        for gauge in group:
-            yield from _write(gauge, series, values[gauge])
+        yield from _write(group, values)
 
 
-class _Piece(NamedTuple):
-    family: GaugeMetricFamily
-
-    def collect(self) -> list[GaugeMetricFamily]:
-        return [self.family]
-
-
-def _write(gauge: Gauge, series: list[tuple[str, ...]], values: Mapping[tuple[str, ...], float]) -> Iterator[bytes]:
-    def text(some: list[tuple[str, ...]]) -> bytes:
-        family = GaugeMetricFamily(gauge.name, gauge.text, labels=gauge.labels)
-        for labels in some:
-            family.add_metric(labels, values.get(labels, 0))
-        return generate_latest(_Piece(family))
-
-    # The library begins each piece with HELP and TYPE, which a page may have only once.
-    header = text([])
-    yield header
+def _write(group: list[Gauge], values: Values) -> Iterator[bytes]:
+    """By hand, because prometheus_client checks all names again for each line, which adds half to a scrape."""
+    label_names = group[0].labels
+    series: list[tuple[str, ...]] = list(values[group[0]]) if label_names else [()]
+    pieces = []
     for first in range(0, len(series), _SERIES_AT_ONCE):
-        yield text(series[first : first + _SERIES_AT_ONCE]).removeprefix(header)
+        pieces.append({each: _label_text(label_names, each) for each in series[first : first + _SERIES_AT_ONCE]})
+        yield b""
+    for gauge in group:
+        name, counted = gauge.name, values[gauge]
+        yield f"# HELP {name} {gauge.text}\n# TYPE {name} gauge\n".encode()
+        for piece in pieces:
+            yield "".join(f"{name}{text} {float(counted.get(each, 0))}\n" for each, text in piece.items()).encode()
+
+
+def _label_text(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    pairs = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(zip(names, values, strict=True)))
+    return pairs and f"{{{pairs}}}"
