@@ -1,10 +1,12 @@
-"""The real agent's CPU time and memory on a large host. Run: PYTHONPATH=tests python tests/bench/host_sync.py"""
+"""The real agent's CPU time and memory on a large host, beside the first release's.
 
-import statistics
+Run: PYTHONPATH=tests python tests/bench/host_sync.py [SYNCS]
+"""
+
 import sys
 import tempfile
-from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import psutil
 import yaml
@@ -15,9 +17,10 @@ from lab.ansible import CHECKOUT
 from lab.control_plane import ControlPlane
 from lab.hosts import A10_VGPU, Host
 from lab.sysfs import ETHERNET
+from lab.versions import CURRENT, RELEASES, install_release
 
 CARDS, VFS, FUNCTIONS, PODS = 8, 32, 1000, 250
-SYNCS, STRETCHES = 1000, 10
+SYNCS, ROUNDS, MOST = 25, 5, 1.5
 # The agent as it is, but for its pause between syncs.
 HURRIED = "import time; time.sleep = lambda _: None; from gpuhold.agent.main import main; main()"
 
@@ -38,31 +41,39 @@ def fit(host, api):
         host.kubelet.assign("default", f"vm-{group}", A10_VGPU, [group])
 
 
-def sample(agent, host, sync):
-    """Syncs begun, CPU seconds and resident MiB, once that sync has begun."""
-    agent.wait_until(lambda: host.kubelet.calls["List"] >= sync, f"sync {sync}", timeout=3600)
-    process = psutil.Process(agent.pid)
-    taken = host.kubelet.calls["List"], sum(process.cpu_times()[:2]), process.memory_info().rss / 2**20
-    print("sync {}: {:.1f} s of CPU so far, {:.1f} MiB resident".format(*taken), flush=True)
-    return taken
+def measure(plane, host, version, syncs):
+    """The milliseconds of CPU for each sync after the first, and the resident MiB at the end."""
+    agent = Agent(plane, host, "--interval=30s", kubeconfig=plane.kubeconfig)
+    agent.command[:1] = [str(version.scripts / "python"), "-c", HURRIED]
+
+    def progress(more):
+        wanted = host.kubelet.calls["List"] + more
+        agent.wait_until(lambda: host.kubelet.calls["List"] >= wanted, f"{more} more syncs", timeout=3600)
+        return host.kubelet.calls["List"], sum(psutil.Process(agent.pid).cpu_times()[:2])
+
+    with agent:
+        agent.wait_ready()
+        devices = plane.api.get("GPUNode", host.name)["status"]["devices"]
+        assert sum("usedBy" in each for each in devices) == PODS
+        start, end = progress(1), progress(syncs)
+        assert not agent.errors()
+        return 1000 * (end[1] - start[1]) / (end[0] - start[0]), psutil.Process(agent.pid).memory_info().rss / 2**20
 
 
 def main(syncs):
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane, Host("large", folder) as host:
         plane.api.create(yaml.safe_load((CHECKOUT / "roles/binder/files/crds/gpunodes.yaml").read_text()))
         fit(host, plane.api)
-        agent = Agent(plane, host, "--interval=30s", kubeconfig=plane.kubeconfig)
-        agent.command[:1] = [sys.executable, "-c", HURRIED]
-        with agent:
-            agent.wait_ready()
-            devices = plane.api.get("GPUNode", host.name)["status"]["devices"]
-            assert sum("usedBy" in each for each in devices) == PODS
-            first = host.kubelet.calls["List"] + 1
-            samples = [sample(agent, host, first + syncs * each // STRETCHES) for each in range(STRETCHES + 1)]
-            costs = [1000 * (end[1] - start[1]) / (end[0] - start[0]) for start, end in pairwise(samples)]
-            print(f"{syncs} syncs in {STRETCHES} stretches, of which {len(agent.errors())} failed")
-            print(f"CPU per sync in ms: median stretch {statistics.median(costs):.0f}, worst {max(costs):.0f}")
+        versions = {"release 0.1.0": install_release(RELEASES[0], Path(folder, "release")), "this checkout": CURRENT}
+        # In turns, because a machine's speed drifts.
+        rounds = [[measure(plane, host, each, syncs) for each in versions.values()] for _ in range(ROUNDS)]
+    for name, results in zip(versions, zip(*rounds, strict=True), strict=True):
+        costs, sizes = zip(*results, strict=True)
+        print(f"{name}: {median(costs):.0f} ms of CPU a sync ({min(costs):.0f}-{max(costs):.0f}), {max(sizes):.0f} MiB")
+    ratio = median(current[0] / released[0] for released, current in rounds)
+    print(f"{ratio:.2f} times the release's CPU, round by round; the target is at most {MOST}")
+    return ratio > MOST
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else SYNCS)
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else SYNCS))
