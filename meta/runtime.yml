@@ -9,6 +9,7 @@ action_groups:
     - gpu_claim_info
     - gpu_class_info
     - gpu_cluster_info
+    - gpu_maintenance
     - gpu_node
     - gpu_node_info
     - gpu_reservation

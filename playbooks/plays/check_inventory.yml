@@ -11,6 +11,7 @@
     - name: Refuse an inventory that was not read, and a pattern that matches nothing
       gpuhold.k8s.check_inventory:
         roles: "{{ gpu_roles | default([]) }}"
+        default_serial: "{{ gpu_default_serial | default(omit) }}"
       # A play's keywords see no inventory variables. The later plays find the batches in localhost's facts.
       delegate_to: localhost
       delegate_facts: true

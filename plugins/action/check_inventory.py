@@ -14,13 +14,13 @@ from ..plugin_utils.inventory_checks import inventory_of, refuse_mistyped_patter
 
 PATTERN_VARIABLES = ("gpu_hosts_pattern", "image_hosts_pattern")
 SITE_TAGS = ("install", "binder", "onboard", "agent", "passthrough", "catalog")
-TAGS = (*SITE_TAGS, "image", "inventory", "offboard", "render", "uninstall")
+TAGS = (*SITE_TAGS, "image", "inventory", "maintenance", "offboard", "render", "uninstall")
 ANSIBLES_TAGS = ("all", "always", "never", "tagged", "untagged")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
-    _VALID_ARGS = frozenset({"roles"})
+    _VALID_ARGS = frozenset({"roles", "default_serial"})
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -43,6 +43,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if "agent" in roles:
             run["serial"] = serial(self._first_value("gpu_serial", task_vars))
             run["max_fail_percentage"] = fail_percentage(self._first_value("gpu_max_fail_percentage", task_vars))
+        elif "default_serial" in self._task.args:
+            given = self._first_value("gpu_serial", task_vars)
+            run["serial"] = serial(self._task.args["default_serial"] if given in (None, "", []) else given)
         for warning in warnings:
             self._display.warning(warning)
         return {"changed": False, "ansible_facts": {"gpu_run": run}}

@@ -114,6 +114,8 @@ def _next_command(standing: Standing) -> str:
         return "ansible-playbook -i INVENTORY gpuhold.k8s.onboard"
     if standing.playbook in ("install", "onboard") and standing.reports and not standing.classes:
         return "ansible-playbook -i INVENTORY gpuhold.k8s.catalog"
+    if standing.playbook == "maintenance" and not standing.warnings:
+        return "kubectl gpu nodes"
     if standing.playbook == "offboard":
         return "take the hosts out of the inventory"
     return "kubectl gpu classes" if standing.classes and not standing.warnings else "kubectl gpu doctor"

@@ -52,6 +52,8 @@ KEEP_NODE_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled",
 # On a Node, by an administrator. The second makes the end of a maintenance leave an earlier cordon in place.
 MAINTENANCE_ANNOTATION = f"{GROUP}/maintenance-until"
 CORDONED_BEFORE_ANNOTATION = f"{GROUP}/cordoned-before-maintenance"
+# On a Node, by the playbook: the cards and units that it must have again.
+EXPECTED_ANNOTATION = f"{GROUP}/expected-after-maintenance"
 
 # As the Ansible role labels what it installs. Uninstalling finds objects by them.
 OWN_LABELS = {"app.kubernetes.io/name": "gpu-binder", "app.kubernetes.io/part-of": "gpuhold"}

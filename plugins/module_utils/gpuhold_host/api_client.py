@@ -47,6 +47,8 @@ class ApiClient:
         self.timeout = timeout
         # By the monotonic clock. No request starts after it, or waits beyond it.
         self.deadline = math.inf
+        # Off for a caller that tries again by itself.
+        self.repeats_requests = True
         self._kubeconfig = kubeconfig
         self._context = context
         self._client: Any = None
@@ -167,7 +169,7 @@ class ApiClient:
             configuration = load_configuration(self._kubeconfig, self._context)
             from kubernetes import client
 
-            configuration.retries = retry_policy(self._time_left)
+            configuration.retries = retry_policy(lambda: self._time_left() if self.repeats_requests else 0)
             configuration.host = configuration.host.rstrip("/")
             self._client = client.ApiClient(configuration)
             self._client.user_agent = "gpuhold"

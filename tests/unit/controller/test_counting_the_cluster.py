@@ -237,6 +237,13 @@ def test_a_node_under_maintenance_raises_nothing_that_has_an_alert_until_its_tim
     assert len(alarming()) == 5
 
 
+def test_a_maintenance_whose_end_cannot_be_read_hides_no_dead_node():
+    cluster = cluster_with(node("n", 2), gpu_class("l40s"))
+    cluster.maintain("n", "soon")
+    cluster.set_ready("n", False)
+    assert scrape(cluster)["missing"] == 2
+
+
 async def test_other_tasks_run_during_a_scrape_and_may_change_the_cluster(monkeypatch):
     cluster = cluster_with(node("n", 8), gpu_class("l40s"), *(gpu_claim(f"c{n}", "l40s") for n in range(4)))
     cluster.add(*(node(f"gone{n}", 1) for n in range(3)))

@@ -18,7 +18,7 @@ from gpuhold.rules.cache.view import View
 
 
 def count_node(values: Values, view: View, node: Node, now: datetime) -> None:
-    is_maintained, short_of = view.is_under_maintenance(node.name), view.expected_units.get(node.name, ())
+    is_maintained, short_of = _is_quiet(view, node.name), view.expected_units.get(node.name, ())
     for resource in {*view.supply.resources(node.name), *short_of}:
         for gpu_class in view.serving.selecting(node, resource):
             labels = (gpu_class.name,)
@@ -62,7 +62,7 @@ def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None
         values[gauges.LOST][of_class] += claim.count
     if (waiting := claim.waiting) and claim.class_name in view.classes:
         _count_wait(values, claim.class_name, claim.count, waiting)
-        if not (claim.holds and view.is_under_maintenance(claim.node)):
+        if not (claim.holds and _is_quiet(view, claim.node)):
             _time_wait(values, claim.class_name, waiting, now)
 
 
@@ -83,6 +83,11 @@ def count_reservation(values: Values, view: View, reservation: Reservation, now:
         if (lacking := replicas - booked - len(blocks.granted)) > 0:
             _count_wait(values, reservation.class_name, lacking * reservation.count, waiting)
             _time_wait(values, reservation.class_name, waiting, now)
+
+
+def _is_quiet(view: View, node: str) -> bool:
+    """A maintenance whose end cannot be read would hide a dead node for ever, so that one silences no alert."""
+    return view.is_under_maintenance(node) and view.maintenances[node].until is not None
 
 
 def _count_wait(values: Values, class_name: str, units: int, waiting: Condition) -> None:

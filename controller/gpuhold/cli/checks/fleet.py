@@ -37,8 +37,9 @@ def _retired(view: View, node: Node) -> bool:
 
 
 def _losses(view: View, gpus: set[str]) -> Iterator[Problem]:
-    for _, node in sorted(view.nodes.items()):
-        yield from _loss(view, node, gpus)
+    for name, node in sorted(view.nodes.items()):
+        if not view.is_under_maintenance(name):
+            yield from _loss(view, node, gpus)
     if claims := tuple(sorted(key for key, claim in view.claims.items() if claim.lost)):
         fix = "repair or add a node, or have them released; 'kubectl gpu explain CLAIM' shows what each needs"
         yield Problem(Level.FAULT, f"Lost claims: {some(claims)}", fix, claims)

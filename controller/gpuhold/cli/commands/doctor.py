@@ -17,6 +17,7 @@ from gpuhold.cli.checks.findings import Finding, Level
 from gpuhold.cli.checks.fleet import check_fleet
 from gpuhold.cli.checks.hardware import check_hardware
 from gpuhold.cli.checks.kueue import check_kueue
+from gpuhold.cli.checks.maintenance import check_maintenance
 from gpuhold.cli.checks.policies import check_policies
 from gpuhold.cli.checks.raw_use import check_raw_use
 from gpuhold.cli.checks.renames import check_renames
@@ -29,7 +30,7 @@ from gpuhold.cli.views.occupancy import binder_is_enabled, setting
 from gpuhold.flags import duration
 
 # The checks that need no request of their own.
-VIEW_CHECKS = (check_fleet, check_classes, check_hardware, check_renames, check_reservations)
+VIEW_CHECKS = (check_fleet, check_maintenance, check_classes, check_hardware, check_renames, check_reservations)
 
 _STYLES = {Level.OK: "green", Level.WARNING: "yellow", Level.FAULT: "red"}
 

@@ -14,7 +14,7 @@ from gpuhold.cli.output import Block, Cell, Field, Report, Table, draws_blocks
 from gpuhold.cli.session import FLEET, Session
 from gpuhold.cli.views import claims
 from gpuhold.cli.views.cards import Health, HostStatus, card_health, decode_host_report
-from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, occupancies
+from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, maintenance_end, occupancies
 from gpuhold.cli.views.reservations import holdings_of, user_names
 from gpuhold.rules.cache.missing_units import working_units
 from gpuhold.rules.cache.view import View
@@ -91,12 +91,14 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
     states = {
         "NotReady": not node.ready,
         "Cordoned": node.cordoned,
+        "Maintenance": view.is_under_maintenance(node.name),
         "Conflict": conflict,
         "Renaming": any(view.renamed_units(node.name, each["resourceName"]) for each in resources),
-        "Tainted": refused and node.schedulable and not conflict,
+        "Tainted": refused and node.schedulable and not conflict and not view.is_under_maintenance(node.name),
     }
     status = ",".join(state for state, applies in states.items() if applies) or "Ready"
-    return {"name": node.name, "status": status, "resources": resources}
+    until = maintenance_end(view, node.name)
+    return {"name": node.name, "status": status, "resources": resources, "maintenanceUntil": until}
 
 
 def _rows(item: dict[str, Any], further: list[str]) -> list[tuple[Cell, ...]]:
@@ -143,6 +145,8 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
     if holdings:
         rows = [(key, each.held, each.used, user_names(each.users)) for key, each in holdings]
         blocks += ["", Table(("RESERVATION", "HELD", "USED", "USED-BY"), rows)]
+    if maintenance := view.maintenances.get(item["name"]):
+        blocks += ["", Field("Note:", f"it is {maintenance.description}; it takes no new holds, and loses none")]
     if faults:
         blocks += ["", *(Field(Text("Fault:", "red"), fault) for fault in faults)]
     return blocks

@@ -98,6 +98,8 @@ def _summary(view: View, claim: Claim, gpu_class: GPUClass | None) -> list[Block
         if gpu_class and not claim.spot and (largest := classes.largest_order(gpu_class)) is not None:
             free = plural(gpu_class.status.free or 0, "unit")
             blocks.append(Field("Class:", f"{free} free; the largest order that fits now is {largest}"))
+    elif claim.holds and (maintenance := view.maintenances.get(claim.node)):
+        blocks.append(Field("Note:", f"its node is {maintenance.description}; the hold is kept, and billed"))
     elif _is_stranded(view, claim):
         blocks.append(Field("Note:", "its node takes no pods, and its class says onCordon: Stay, so nothing can start"))
     return blocks

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuhold.api import names
+from gpuhold.api.lifetimes import time_text
 from gpuhold.api.nodes import Node
 from gpuhold.api.pods import Pod
 from gpuhold.cli.output import some
@@ -59,6 +60,12 @@ def find_nodes(view: View, wanted: Iterable[str]) -> list[Node]:
     if missing := [name for name in wanted if name not in view.nodes]:
         raise CommandError(f"There is no node {some(missing)}. 'kubectl gpu nodes' lists those with GPUs.")
     return [view.nodes[name] for name in wanted]
+
+
+def maintenance_end(view: View, node: str) -> str | None:
+    """None unless the node is under a maintenance whose end can be read."""
+    maintenance = view.maintenances.get(node)
+    return time_text(maintenance.until) if maintenance and maintenance.until else None
 
 
 def occupancies(view: View, node: Node, gpus: set[str]) -> dict[str, Occupancy]:

@@ -3,8 +3,10 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from gpuhold.api.maintenance import Maintenance
 from gpuhold.api.meta import EPOCH
 from gpuhold.api.reservations import Reservation
+from gpuhold.rules.cache.calendar import Booking
 from gpuhold.rules.cache.view import View
 
 # Between the end of one use and a booked start. The pods of the first may take two minutes to leave.
@@ -62,8 +64,8 @@ def booked_units_left(view: View, reservation: Reservation, node: str) -> int:
         view.calendar.bookings[reservation.key],
     )
     maintenance = view.maintenances.get(node)
-    if maintenance and maintenance.is_over(booking.start - MARGIN):
-        return booking.units.get(node, 0)  # The node is to be back in time, and takes no new holds meanwhile.
+    if maintenance and is_back_for(maintenance, booking):
+        return booking.units.get(node, 0)  # It takes no new holds meanwhile, so the units stay free.
     if not resource or not reservation.node_selector.items() <= view.nodes[node].labels.items():
         return 0
     account, holds = view.ledger.account(node, resource), _holds_that_end(view, node, resource)
@@ -75,6 +77,10 @@ def booked_units_left(view: View, reservation: Reservation, node: str) -> int:
     return max(
         Timeline(room + sum(each.units for each in holds), holds, older).room_between(booking.start, booking.end), 0
     )
+
+
+def is_back_for(maintenance: Maintenance, booking: Booking) -> bool:
+    return maintenance.is_over(booking.start - MARGIN)
 
 
 def _holds_that_end(view: View, node: str, resource: str) -> list[Use]:

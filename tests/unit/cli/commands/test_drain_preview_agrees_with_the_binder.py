@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gpuhold.cli.commands.drain_preview import preview
+from gpuhold.cli.draining import preview
 from lab.objects import RESOURCE, gpu_claim, gpu_class, node, pod
 from lab.paper_cluster import PaperCluster
 from lab.vms import consumer, template_claim, vm

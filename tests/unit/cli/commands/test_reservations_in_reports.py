@@ -4,7 +4,7 @@ import copy
 from datetime import timedelta
 
 from gpuhold.api import names
-from gpuhold.cli.commands.drain_preview import preview
+from gpuhold.cli.draining import preview
 from gpuhold.cli.views.evictions import EvictionRule
 from gpuhold.cli.views.occupancy import Occupancy, gpu_names, occupancies
 from lab.objects import RESOURCE, gpu_reservation, pod
