@@ -13,6 +13,7 @@ from lab import objects
 from lab.fleet import Fleet, throughout
 from lab.paper_cluster import stamp
 from lab.plugin import Plugin
+from lab.waiting import wait_for
 
 UNTIL = "gpu.cozystack.io/maintenance-until"
 
@@ -90,7 +91,8 @@ async def test_a_replica_that_only_watches_learns_that_the_time_has_passed(api, 
         until = stamp(watcher.clock() + timedelta(seconds=3))
         api.patch("Node", "brief", {"metadata": {"annotations": {UNTIL: until}}})
         view = watcher.cache.view
-        while not view.nodes["brief"].maintenance or view.is_under_maintenance("brief"):
-            await asyncio.sleep(0.1)
+        await asyncio.to_thread(
+            wait_for, lambda: view.nodes["brief"].maintenance and not view.is_under_maintenance("brief")
+        )
         assert stamp(watcher.clock()) >= until
         watching.cancel()

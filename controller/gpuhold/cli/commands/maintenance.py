@@ -76,9 +76,9 @@ async def _end(session: Session, options: Namespace) -> Report:
     (node,) = find_nodes(view, [options.node])
     found = await _annotations(session, node.name)
     if MAINTENANCE_ANNOTATION not in found:
-        hints: list[str | Text] = [f"It is cordoned; 'kubectl uncordon {node.name}' ends that."] if node.cordoned else []
+        hint = f"It is cordoned; 'kubectl uncordon {node.name}' ends that."
         data = {"name": node.name, "changed": False, "cordoned": node.cordoned, "troubles": []}
-        return Report(data, [f"Node {node.name} is not under maintenance."], hints)
+        return Report(data, [f"Node {node.name} is not under maintenance."], [hint] if node.cordoned else [])
 
     cordoned = node.cordoned and CORDONED_BEFORE_ANNOTATION in found
     if not options.dry_run:
