@@ -148,6 +148,7 @@ def test_every_command_gives_what_it_gives_on_a_good_day(site, proxy, api, contr
     readers = {command.name: "" for command in COMMANDS if command.name not in WRITERS}
     readers["calendar"] = f"--from {datetime.now(UTC) + timedelta(days=1):%FT%TZ}"
     readers |= {"explain": "a", "drain-preview": "vm", "usage": "--month 2020-01"}
+    readers |= {"maintenance": "vm --end --dry-run"}
     for command in map(" ".join, readers.items()):
 
         def agrees(command=command):

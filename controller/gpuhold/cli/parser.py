@@ -20,6 +20,7 @@ from gpuhold.cli.commands import (
     export,
     extend,
     import_,
+    maintenance,
     nodes,
     release,
     reservations,
@@ -33,7 +34,7 @@ COMMANDS = tuple(
     module.COMMAND
     for module in (
         *(classes, claims, claim, reservations, reserve, extend, release, explain, budget, usage, calendar),
-        *(nodes, drain_preview, export, import_, doctor),
+        *(nodes, drain_preview, maintenance, export, import_, doctor),
     )
 )
 

@@ -20,6 +20,7 @@ COMMANDS = (
     "calendar",
     "explain",
     "drain-preview",
+    "maintenance",
     "usage",
     "doctor",
 )
