@@ -26,10 +26,16 @@ def _unusable(view: View) -> Iterator[Problem]:
             view.supply.served(node, resource) for node in view.free_units(name).by_node
         ):
             cause, fix = _why_unserved(view, gpu_class)
-            yield Problem(Level.FAULT, f"no node serves {name}: {cause}", fix, (name,))
+            level = Level.WARNING if _has_node_under_maintenance(view, gpu_class) else Level.FAULT
+            yield Problem(level, f"no node serves {name}: {cause}", fix, (name,))
         if gpu_class.spec.mode != "container" and not view.kubevirt_permits(resource):
             fix = f"add {resource} to KubeVirt's permittedHostDevices"
             yield Problem(Level.FAULT, f"KubeVirt does not permit {name}, so VMs cannot use it", fix, (name,))
+
+
+def _has_node_under_maintenance(view: View, gpu_class: GPUClass) -> bool:
+    nodes = (view.nodes[name] for name in view.maintenances)
+    return any(gpu_class in view.serving.selecting(node, gpu_class.resource) for node in nodes)
 
 
 def _why_unserved(view: View, gpu_class: GPUClass) -> tuple[str, str]:

@@ -48,14 +48,14 @@ def test_a_preview_says_whether_the_holds_that_remain_are_safe(cluster, until, n
 
 def test_the_doctor_finds_no_fault_in_a_maintenance_until_it_runs_out(cluster):
     take_down(cluster)
-    assert problems(cluster) == []
+    assert problems(cluster) == [("classes", "warning")]
     cluster.set_ready("n", True)
     cluster.wait(END - cluster.now)
-    assert problems(cluster) == [("maintenance", "warning")]
+    assert problems(cluster) == [("maintenance", "warning"), ("classes", "fault")]
     cluster.cordon("n", False)
     assert problems(cluster) == []
 
 
 def test_the_doctor_names_an_end_that_cannot_be_read(cluster):
     take_down(cluster, "2030-01-01 14:00")
-    assert problems(cluster) == [("maintenance", "fault")]
+    assert problems(cluster) == [("maintenance", "fault"), ("classes", "warning")]
