@@ -2,76 +2,78 @@
 
 import time
 from contextlib import suppress
-from functools import partial
 
+from chaos import at_rest
+from chaos.churn import NODES
+from chaos.faults import strip_shares
 from chaos.pair import PATIENCE
 from lab.api import ApiError
 from lab.waiting import eventually
 from soak import aftermath, facts
 
 
-def check_aftermath(watcher, churn, pair):
-    def settles(*checks):
-        def check_all():
-            time.sleep(0.2)
-            watcher.catch_up()
-            with watcher.lock:
-                for check in checks:
-                    check(watcher)
-            return True
-
-        eventually(check_all, PATIENCE)
-
+def check_aftermath(api, watcher, churn, pair):
     def delete_all(kind):
         for found in watcher.all(kind):
-            with suppress(ApiError):  # A template claim may have gone by itself.
-                churn.delete(found)
+            if not (kind == "GPUClaim" and facts.reservation_of(found)):
+                with suppress(ApiError):  # A template claim may have gone by itself.
+                    churn.delete(found)
 
-    settles(_every_order_that_fits_is_bound, _reports_equal_a_recount)
+    settles(watcher, *at_rest.ALWAYS)
     churn.make_room()
-    settles(aftermath.every_pod_that_can_start_has)
+    settles(watcher, *at_rest.ALWAYS, *at_rest.WITH_ROOM)
+    for name in NODES:
+        strip_shares(api, name, None)
+    settles(watcher, *at_rest.ALWAYS)
     delete_all("Pod")
-    settles(_no_claim_has_a_consumer, aftermath.every_set_is_on_one_node, _reports_equal_a_recount)
+    delete_all("GPUReservation")
+    settles(watcher, *at_rest.ALWAYS, _only_idle_claims_are_left, _every_set_is_on_one_node)
     delete_all("GPUClaim")
-    settles(_no_claim_is_left, _reports_equal_a_recount)
-    aftermath.usage_has_no_gap_or_overlap(watcher)
+    settles(watcher, *at_rest.ALWAYS, _no_claim_is_left)
+    _every_hold_is_billed_once(watcher)
     pair.check_running()
     for replica in pair.replicas:
         crashes = [record for record in replica.records() if "traceback" in record]
         assert not crashes, f"a replica logged {crashes[0]}"
 
 
-def _free_units(watcher, node, resource):
-    claims = watcher.all("GPUClaim")
-    taken = facts.held(claims) + facts.raw(claims, watcher.all("Pod"))
-    return max(facts.served(watcher.stored, node, resource) - taken[node, resource], 0)
+def settles(watcher, *checks, timeout=PATIENCE):
+    def check_all():
+        time.sleep(0.2)
+        watcher.catch_up()
+        with watcher.lock:
+            for check in checks:
+                check(watcher)
+        return True
+
+    eventually(check_all, timeout)
 
 
-def _every_order_that_fits_is_bound(watcher):
-    aftermath.every_order_that_fits_is_bound(watcher, partial(_free_units, watcher))
-
-
-def _reports_equal_a_recount(watcher):
-    """The leader's ledger, as far as it shows from outside."""
-    claims, classes = watcher.all("GPUClaim"), watcher.all("GPUClass")
-    for gpu_class in classes:
-        resource = facts.resource_of(gpu_class)
-        serving = (
-            node for node in watcher.all("Node") if facts.takes_new_holds(watcher.stored, node, gpu_class, classes)
-        )
-        nodes = [node["metadata"]["name"] for node in serving]
-        free = sum(_free_units(watcher, node, resource) for node in nodes)
-        assert gpu_class["status"]["free"] == free, f"{resource} has {free} free, not {gpu_class['status']['free']}"
-    for budget in watcher.all("GPUBudget"):
-        used = facts.used(claims, facts.covered(watcher.stored, budget), "total")
-        assert budget["status"]["used"]["total"] == used, f"{budget['metadata']['name']} should report {used} used"
-
-
-def _no_claim_has_a_consumer(watcher):
+def _only_idle_claims_are_left(watcher):
+    assert not [facts.key_of(each) for each in watcher.all("Pod") + watcher.all("GPUReservation")], "a deletion hangs"
     for claim in watcher.all("GPUClaim"):
-        assert "attachedTo" not in claim.get("status", {}), f"{facts.key_of(claim)} is still attached"
-        assert "labels" not in claim["metadata"], f"template claim {facts.key_of(claim)} has outlived its pod"
+        assert "labels" not in claim["metadata"], f"{facts.key_of(claim)} has outlived its pod or reservation"
+        assert "attachedTo" not in claim.get("status", {}) or not facts.holds(claim), f"{facts.key_of(claim)} is in use"
+
+
+def _every_set_is_on_one_node(watcher):
+    for machine in watcher.all("VirtualMachine"):
+        claims = [claim for key in facts.named(machine) if (claim := watcher.find("GPUClaim", key))]
+        assert all(map(facts.holds, claims)), f"the claims of {facts.key_of(machine)} are not all held"
+        assert len({each["status"]["nodeName"] for each in claims}) <= 1, f"{facts.key_of(machine)} has a split set"
 
 
 def _no_claim_is_left(watcher):
     assert not [facts.key_of(claim) for claim in watcher.all("GPUClaim")], "a deletion hangs"
+
+
+def _every_hold_is_billed_once(watcher):
+    holds, history, bills = watcher.referee.holds, watcher.history, aftermath.bills_by_claim(watcher)
+    for uid, claim in history.claims.items():
+        if facts.reservation_of(claim) and uid not in history.granted:
+            del holds[uid]
+        elif uid in history.billed_claims[facts.made_for(claim)] and not holds[uid]:
+            # Its pod had ended before the binder came to it, so one write began and ended the hold.
+            assert list(bills[uid]) == [1], f"{facts.key_of(claim)} has run, and has the records {list(bills[uid])}"
+            del holds[uid]
+    aftermath.usage_has_no_gap_or_overlap(watcher)

@@ -2,12 +2,17 @@
 
 import time
 from contextlib import contextmanager
+from uuid import uuid4
 
+import urllib3
 from aiohttp import web
 
+from chaos.churn import healthy_node
 from chaos.pair import PATIENCE
 from chaos.proxy import HeldWrite, Trap, Watch, hang_up, is_claim_write, is_watch
+from lab.api import ApiError
 from lab.waiting import wait_for
+from soak import facts
 
 WATCHED = ["gpuclaims", "gpuclaims", "pods", "nodes", "gpubudgets", "gpuclasses"]
 BURST_SECONDS = 0.7
@@ -25,8 +30,14 @@ class Faults:
             "leader frozen past its Lease": self.freeze_leader,
             "API server restart": lambda _: plane.restart(plane.apiserver),
             "etcd restart": lambda _: plane.restart(plane.etcd),
+            "scheduler restart": self.restart_scheduler,
         }
-        self.lingering = {"silent watch": self.silence_watch}
+        self.lingering = {
+            "silent watch": self.silence_watch,
+            "webhook outage": self.cut_off_webhooks,
+            "Node created anew": self.create_node_anew,
+            "Node stripped of its shares": self.strip_node,
+        }
         self.cheap = {
             "compaction (410)": self.expire_watch,
             "429 with Retry-After": lambda _: self._refuse(429, {"Retry-After": "1"}),
@@ -51,6 +62,28 @@ class Faults:
             self._pair.leader()
             leader.thaw()
         self._pair.revive(leader)
+
+    def restart_scheduler(self, _):
+        """It is over once the new one has placed a pod."""
+        self._plane.scheduler.start()
+        placed = len(self._watcher.history.landed)
+        wait_for(lambda: len(self._watcher.history.landed) > placed, "the scheduler to place a pod", PATIENCE)
+
+    def cut_off_webhooks(self, random):
+        with self._pair.without_webhooks() as unanswered:
+            wait_for(lambda: unanswered, "a call to a webhook", PATIENCE)
+            time.sleep(random.uniform(1, 3))
+
+    def create_node_anew(self, random):
+        """Its pods stay, as they do if kubelet registers again before they are collected."""
+        api, name = self._plane.api, self._node_with_shares(random)
+        _persist(lambda: api.delete("Node", name), 404)
+        _persist(lambda: api.create(healthy_node(name)), 409)
+
+    def strip_node(self, random):
+        """An administrator removes the shares. A kubelet that has been reset sets them to 0."""
+        value = random.choice([None, "0"])
+        _persist(lambda: strip_shares(self._plane.api, self._node_with_shares(random), value))
 
     def silence_watch(self, random):
         plural = random.choice(WATCHED)
@@ -148,5 +181,30 @@ class Faults:
             for proxy in proxies:
                 proxy.traps.remove(trap)
 
+    def _node_with_shares(self, random):
+        nodes = wait_for(lambda: list(filter(facts.published, self._watcher.all("Node"))), "a share", PATIENCE)
+        return random.choice(nodes)["metadata"]["name"]
+
     def _watches(self, plural):
         return [watch for proxy in self._pair.proxies for watch in proxy.watches(plural)]
+
+
+def strip_shares(api, name, value):
+    """Returns the shares that the Node had."""
+    shares = dict.fromkeys(facts.published(api.get("Node", name)), value)
+    api.patch_status("Node", name, {"capacity": shares, "allocatable": shares, "nodeInfo": {"bootID": str(uuid4())}})
+    return shares
+
+
+def _persist(request, *also_done):
+    """Other faults may be in the way. `also_done` are the statuses which say that the churn was faster."""
+
+    def attempt():
+        try:
+            return request()
+        except ApiError as error:
+            return error.status in also_done
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    wait_for(attempt, "a write to a Node", PATIENCE)

@@ -3,9 +3,10 @@
 import asyncio
 import random
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from chaos.proxy import EventLoop, Proxy
+from lab.ansible import SCRIPTS
 from lab.binder import Binder
 from lab.waiting import wait_for
 
@@ -13,8 +14,8 @@ PATIENCE = 120
 
 
 class Replica(Binder):
-    def __init__(self, plane, proxy, *flags):
-        super().__init__(plane, *flags)
+    def __init__(self, plane, proxy, *flags, scripts):
+        super().__init__(plane, *flags, scripts=scripts)
         self.proxy = proxy
         self.in_service = False
         self.connections = set()
@@ -31,14 +32,16 @@ class Replica(Binder):
 class Pair:
     """A context manager. `webhook_port` leads to whichever replicas are in service."""
 
-    def __init__(self, plane, webhook_port, *flags):
-        self._plane, self._webhook_port, self._flags = plane, webhook_port, flags
+    def __init__(self, plane, webhook_port, *flags, scripts=SCRIPTS):
+        self._plane, self._webhook_port, self._flags, self._scripts = plane, webhook_port, flags, scripts
+        # During an outage of the webhooks: the calls that got no answer.
+        self._unanswered = None
 
     def __enter__(self):
         with ExitStack() as stack:
             self._loop = stack.enter_context(EventLoop())
             self.proxies = [stack.enter_context(Proxy(self._plane, self._loop)) for _ in range(2)]
-            self.replicas = [Replica(self._plane, proxy, *self._flags) for proxy in self.proxies]
+            self.replicas = [Replica(self._plane, proxy, *self._flags, scripts=self._scripts) for proxy in self.proxies]
             service = self._loop.run(asyncio.start_server(self._forward, "127.0.0.1", self._webhook_port))
             stack.callback(lambda: self._loop.run(_close(service)))
             for replica in self.replicas:
@@ -71,6 +74,16 @@ class Pair:
         replica.in_service = False
         self._loop.run(_close(*list(replica.connections)))
 
+    @contextmanager
+    def without_webhooks(self):
+        """The replicas go on, but the API server cannot reach them. Gives a list that grows with each try."""
+        self._unanswered = []
+        try:
+            self._loop.run(_close(*(each for replica in self.replicas for each in list(replica.connections))))
+            yield self._unanswered
+        finally:
+            self._unanswered = None
+
     def revive(self, replica):
         """A replica that finds the API server out of order when it starts says so and exits, to be started again."""
 
@@ -85,6 +98,9 @@ class Pair:
     async def _forward(self, reader, writer):
         with suppress(OSError, IndexError, asyncio.CancelledError), ExitStack() as stack:
             stack.callback(writer.close)
+            if (unanswered := self._unanswered) is not None:
+                unanswered.append(writer)
+                return
             replica = random.choice([each for each in self.replicas if each.in_service])
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", replica.webhook_port)
             replica.connections.add(writer)

@@ -4,31 +4,59 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from random import Random
 
-from chaos.aftermath import check_aftermath
-from chaos.faults import Faults
+from chaos.pair import PATIENCE
 from lab import objects
+from lab.waiting import wait_for
 
 BINDER_FLAGS = ["--lost-capacity-grace=2s"]
-# Between two faults of one lane. It lets the binder get some work done.
-PAUSE_SECONDS = (1, 8)
+# Between two faults of one lane.
+PAUSE_SECONDS = (0.5, 3)
 
 
-def storm(plane, pair, watcher, churn, seed, rounds, repeats):
-    """A round has each slow fault once, and beside them each cheap one `repeats` times. Returns counts by kind."""
-    faults, struck, stop = Faults(plane, pair, watcher), [], threading.Event()
-    every = faults.slow | faults.lingering | faults.cheap
-    kinds = list(faults.slow)
+@contextmanager
+def churning(churn):
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(churn.run, stop)
+        try:
+            yield
+        finally:
+            stop.set()
+            running.result()
+
+
+def wait_for_binds(watcher, total, stop=None):
+    def is_over():
+        return watcher.binds >= total or watcher.violations or (stop and stop.is_set())
+
+    wait_for(is_over, "the binder to bind more claims", PATIENCE)
+
+
+def storm(faults, watcher, seed, rounds, repeats, binds_per_fault):
+    """A round has each slow fault once, and beside them each cheap one `repeats` times. Returns counts by kind.
+
+    Each fault waits until there have been `binds_per_fault` binds for it, so it strikes a busy binder on any machine.
+    """
+    struck, stop, turn = [], threading.Event(), threading.Lock()
+    every, kinds = faults.slow | faults.lingering | faults.cheap, list(faults.slow)
     slow = [kind for number in range(rounds) for kind in Random(seed + number).sample(kinds, len(kinds))]
-    lanes = [slow, list(faults.lingering) * rounds * min(repeats, 2)]
+    lanes = [slow, *([kind] * rounds * min(repeats, 2) for kind in faults.lingering)]
     lanes += ([kind] * rounds * repeats for kind in faults.cheap)
+    due = watcher.binds
 
     def walk(lane):
+        nonlocal due
         random = Random(f"{seed} {lane[0]}")
         try:
             for kind in lane:
-                if stop.wait(random.uniform(*PAUSE_SECONDS)) or watcher.violations:
+                stop.wait(random.uniform(*PAUSE_SECONDS))
+                with turn:
+                    due += binds_per_fault
+                    wait_for_binds(watcher, due, stop)
+                if stop.is_set() or watcher.violations:
                     return
                 every[kind](random)
                 struck.append(kind)
@@ -38,16 +66,12 @@ def storm(plane, pair, watcher, churn, seed, rounds, repeats):
             stop.set()
             raise
 
-    with ThreadPoolExecutor(len(lanes) + 1) as pool:
-        churning = pool.submit(churn.run, stop)
+    with ThreadPoolExecutor(len(lanes)) as pool:
         try:
             list(pool.map(walk, lanes))
         finally:
             stop.set()
-        churning.result()
-    assert not watcher.violations, watcher.violations[0]
-    check_aftermath(watcher, churn, pair)
-    assert not watcher.violations, watcher.violations[0]
+            watcher.check()
     return Counter(struck)
 
 

@@ -1,11 +1,10 @@
 """Checks the invariants at every revision of etcd.
 
 It reads etcd itself: only there do changes to different kinds have one order, and none is missed while the API
-server is down.
+server is down. Each change that it has checked is in `changes.jsonl`, beside the logs.
 """
 
 import json
-import math
 import threading
 import time
 from base64 import b64decode
@@ -15,28 +14,14 @@ from datetime import UTC, datetime
 
 import urllib3
 
+from chaos.history import BINDS, History
+from chaos.invariants.by_kind import CHECKS
+from chaos.referee import HoldReferee
 from lab.waiting import wait_for
 from soak import facts
-from soak.referee import Referee
 
 APISERVER_FLAGS = ["--storage-media-type=application/json"]
-KINDS = {"Node", "Namespace", "Pod", "VirtualMachine", "GPUClaim", "GPUClass", "GPUBudget", "GPUUsageRecord"}
-# A bind answers to the limits that the binder could know. A silent watch hides a lower one for up to 35 s.
-LATE_NEWS = 60
-
-
-class Limit:
-    def __init__(self):
-        self._current = 0
-        self._former = []
-
-    def set(self, value):
-        self._former.append((time.monotonic(), self._current))
-        self._current = value
-
-    @property
-    def highest_of_late(self):
-        return max([self._current, *(value for until, value in self._former if until > time.monotonic() - LATE_NEWS)])
+KINDS = {"Namespace", "VirtualMachine", "GPUClass", "GPUBudget", *CHECKS}
 
 
 class Watcher:
@@ -45,15 +30,18 @@ class Watcher:
     def __init__(self, plane):
         self.stored = {}
         self.violations = []
-        self.revision = self.events = self.binds = 0
+        self.revision = 0
         self.lock = threading.RLock()
-        self.referee = Referee(self, knows_run_times=False)
-        self._limits = defaultdict(Limit)
+        self.referee = HoldReferee(self)
+        self.history = History(self)
+        self._by_kind = defaultdict(dict)
+        self._journal_path = plane.logs / "changes.jsonl"
         self._url = plane.etcd_url
         self._names = {}
         self._stopped = False
 
     def __enter__(self):
+        self._journal = self._journal_path.open("a")
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
         return self
@@ -61,14 +49,22 @@ class Watcher:
     def __exit__(self, *_):
         self._stopped = True
         self._thread.join()
+        self._journal.close()
 
     @property
     def now(self):
         return datetime.now(UTC)
 
+    @property
+    def binds(self):
+        return self.history.seen[BINDS]
+
+    def check(self):
+        assert not self.violations, self.violations[0]
+
     def all(self, kind):
         with self.lock:
-            return [found for (each, _), found in self.stored.items() if each == kind]
+            return list(self._by_kind[kind].values())
 
     def find(self, kind, key):
         return self.stored.get((kind, key))
@@ -121,43 +117,41 @@ class Watcher:
         after = json.loads(value) if value.startswith(b"{") else None
         if after and after.get("kind") in KINDS:
             metadata = after["metadata"]
-            self._names[entry["key"]] = (
-                after["kind"],
-                facts.key_of(after) if "namespace" in metadata else metadata["name"],
-            )
+            metadata["resourceVersion"] = str(revision)
+            key = facts.key_of(after) if "namespace" in metadata else metadata["name"]
+            self._names[entry["key"]] = after["kind"], key
         if name := self._names.get(entry["key"]):
-            before = self.stored.pop(name, None)
-            if after:
-                self.stored[name] = after
-            self.events += 1
-            try:
-                self._check(*name, before, after)
-            except AssertionError as error:
-                self.violations.append(f"revision {revision}: {error}")
+            self._check(revision, self._store(*name, after), after)
         self.revision = revision
 
-    def _check(self, kind, key, before, after):
-        if kind == "Node":
-            for resource in (name for name in (after or before)["status"]["allocatable"] if "/" in name):
-                self._limits[key, resource].set(facts.served(self.stored, key, resource))
-        elif kind == "GPUBudget":
-            for class_name in (after or before)["spec"]["limits"]:
-                self._limits[kind, key, class_name].set(after["spec"]["limits"][class_name] if after else math.inf)
-        elif kind == "GPUUsageRecord":
-            assert before is None, f"usage record {key} was changed"
-        elif kind in ("GPUClaim", "Pod"):
-            self.referee.saw(after or before, gone=after is None)
-            if kind == "GPUClaim" and after and facts.holds(after) and facts.place(after) != facts.place(before):
-                self._check_bind(before, after)
-            self.referee.released_pods_have_their_claims()
+    def _store(self, kind, key, after):
+        """Returns the object as it was before."""
+        before = self._by_kind[kind].pop(key, None)
+        self.stored.pop((kind, key), None)
+        if after:
+            self._by_kind[kind][key] = after
+            # Many checks walk through all of `stored`, and would slow down as the records pile up.
+            if kind != "GPUUsageRecord":
+                self.stored[kind, key] = after
+        return before
 
-    def _check_bind(self, before, after):
-        self.binds += 1
-        claims, place = self.all("GPUClaim"), facts.place(after)
-        units = facts.held(claims)[place]
-        assert units <= self._limits[place].highest_of_late, f"{place} is promised {units} units"
-        for budget in self.all("GPUBudget") if facts.phase(before) == "Pending" else ():
-            name, spaces = budget["metadata"]["name"], facts.covered(self.stored, budget)
-            for key in budget["spec"]["limits"].keys() & {"total", after["spec"]["className"]}:
-                within = facts.used(claims, spaces, key) <= self._limits["GPUBudget", name, key].highest_of_late
-                assert within or after["metadata"]["namespace"] not in spaces, f"budget {name} is exceeded for {key}"
+    def _check(self, revision, before, after):
+        found = after or before
+        self.history.seen["changes"] += 1
+        self.history.note(before, after)
+        self._journal.write(json.dumps({"revision": revision, "gone": not after, **_brief(found)}) + "\n")
+        for check in (_note_holds, *CHECKS.get(found["kind"], ())):
+            try:
+                check(self, before, after)
+            except AssertionError as error:
+                self.violations.append(f"revision {revision}: {error}")
+            except LookupError as error:
+                self.violations.append(f"revision {revision}: {check.__name__} found no {error}")
+
+
+def _note_holds(watcher, before, after):
+    watcher.referee.saw(after or before, gone=after is None)
+
+
+def _brief(found):
+    return found | {"metadata": {key: value for key, value in found["metadata"].items() if key != "managedFields"}}
