@@ -173,7 +173,7 @@ async def send(session: Session, method: str, path: str, body: object, failure: 
         else:
             cause = re.sub(r'^admission webhook "[^"]*" denied the request: ', "", error.message).rstrip(".")
         # The webhook speaks to those who write manifests.
-        cause = re.sub(rf"[^;.]*{re.escape(names.WAIT_ANNOTATION)}.*", " with --wait it is queued instead", cause)
+        cause = re.sub(rf"[;.]?[^;.]*{re.escape(names.WAIT_ANNOTATION)}.*", "; with --wait it is queued instead", cause)
         cause = cause.replace("leave out startAt", "leave out --from")
         raise RefusedError(f"{failure}: {cause}.", error.status) from None
 

@@ -22,6 +22,7 @@ from gpuhold.cli.commands import (
     import_,
     maintenance,
     nodes,
+    queue,
     release,
     reservations,
     reserve,
@@ -34,7 +35,7 @@ COMMANDS = tuple(
     module.COMMAND
     for module in (
         *(classes, claims, claim, reservations, reserve, extend, release, explain, budget, usage, calendar),
-        *(nodes, drain_preview, maintenance, export, import_, doctor),
+        *(nodes, queue, drain_preview, maintenance, export, import_, doctor),
     )
 )
 

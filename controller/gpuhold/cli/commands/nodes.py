@@ -15,6 +15,7 @@ from gpuhold.cli.session import FLEET, Session
 from gpuhold.cli.views import claims
 from gpuhold.cli.views.cards import Health, HostStatus, card_health, decode_host_report
 from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, maintenance_end, occupancies
+from gpuhold.cli.views.earmarks import awaited_units, earmark_summary
 from gpuhold.cli.views.reservations import holdings_of, user_names
 from gpuhold.rules.cache.missing_units import working_units
 from gpuhold.rules.cache.view import View
@@ -25,15 +26,20 @@ _STYLES = ("green", "cyan", "magenta", "dim", "red")
 _MEANINGS = ("running", "held and idle", "raw (no claim)", "free", "lost")
 _LONGEST_BAR = 16
 # By key in the JSON. Each group is shown only where it says something.
-_FURTHER_COLUMNS = ({"reserved": "RESERVED", "onDemand": "ON-DEMAND"}, {"spot": "SPOT"})
+_FURTHER_COLUMNS = (
+    {"reserved": "RESERVED", "onDemand": "ON-DEMAND"},
+    {"spot": "SPOT"},
+    {"earmarked": "EARMARKED", "awaited": "AWAITED"},
+)
 _HEALTH_STYLES = {Health.HEALTHY: "", Health.NOT_OFFERED: "yellow"}
 
 
 async def run(session: Session, options: Namespace) -> Report:
     """Shows how each node's GPUs are used. With a name, also that node's cards, their users and its claims and
-    reservations. RESERVED and ON-DEMAND are parts of RUNNING and IDLE. SPOT units run on IDLE or FREE ones. These
-    columns are shown where there are any."""
-    view = await session.view(FLEET)
+    reservations. RESERVED and ON-DEMAND are parts of RUNNING and IDLE. SPOT units run on IDLE or FREE ones.
+    EARMARKED is the part of FREE that is kept for a waiting order, and AWAITED what that order still lacks there.
+    These columns are shown where there are any."""
+    view = await session.view_in("", FLEET, if_possible=[kinds.RESERVATION])
     nodes = find_nodes(view, [options.node] if options.node else sorted(view.nodes))
     gpus = gpu_names(view)
     items = [_summary(view, node, gpus) for node in nodes]
@@ -81,6 +87,8 @@ def _summary(view: View, node: Node, gpus: set[str]) -> dict[str, Any]:
             "reserved": sum(each.count for each in held if each.reservation),
             "onDemand": sum(each.count for each in held if each.origin),
             "spot": view.ledger.account(node.name, resource).spot,
+            "earmarked": sum(view.earmarked_units(node.name, name) for name in classes),
+            "awaited": sum(awaited_units(view, node.name, name) for name in classes),
         }
         resources.append(
             {"resourceName": resource, "classes": classes, "units": units, **occupancy._asdict(), **kinds_of_holds}
@@ -134,6 +142,8 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
     keys = sorted({claim.reservation for claim in held if claim.reservation})
     holdings = [(key, each) for key in keys for each in holdings_of(view, key) if each.node == item["name"]]
     item |= {"health": health, "reservations": [{"name": key, **each.summary()} for key, each in holdings]}
+    earmarks = (each for name in sorted(view.classes) for each in view.earmarks_on(item["name"], name))
+    item["earmarks"] = [earmark_summary(view, each, item["name"]) for each in earmarks]
 
     blocks: list[Block] = []
     listed = {each["pciAddress"] for each in item["devices"]}
@@ -147,6 +157,9 @@ async def _details(session: Session, view: View, item: dict[str, Any]) -> list[B
         blocks += ["", Table(("RESERVATION", "HELD", "USED", "USED-BY"), rows)]
     if maintenance := view.maintenances.get(item["name"]):
         blocks += ["", Field("Note:", f"it is {maintenance.description}; it takes no new holds, and loses none")]
+    if item["earmarks"]:
+        kept = [(each["order"], each["purpose"], each["units"], each["free"]) for each in item["earmarks"]]
+        blocks += ["", Table(("EARMARKED-FOR", "STATE", "NEEDS", "FREE"), kept)]
     if faults:
         blocks += ["", *(Field(Text("Fault:", "red"), fault) for fault in faults)]
     return blocks

@@ -12,6 +12,7 @@ from gpuhold.api.meta import find_condition
 from gpuhold.cli.explaining.budgets import Budgets, budgets_of, budgets_table
 from gpuhold.cli.explaining.fixes import claim_fixes, is_with_the_scheduler, waiter_fixes
 from gpuhold.cli.explaining.lifetimes import time_fields, time_fixes
+from gpuhold.cli.explaining.line import line_fields, standing_data, standing_of
 from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, stamp
 from gpuhold.cli.views import claims, classes
 from gpuhold.cli.views.waiters import Waiter, waiters_of
@@ -38,7 +39,8 @@ def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, wi
     if waiters and not fixes:
         fixes += waiter_fixes(view, waiters[0], [claim], claim.namespace, now)
 
-    blocks = [*_summary(view, claim, gpu_class), *fix_fields(fixes)]
+    standing = standing_of(view, claim, sees_all=sees_all)
+    blocks = [*_summary(view, claim, gpu_class), *line_fields(view, claim, standing, now), *fix_fields(fixes)]
     if waiters:
         blocks += ["", waiters_table(waiters[:_FIRST_WAITERS])]
     if budgets:
@@ -48,6 +50,7 @@ def explain_claim(view: View, claim: Claim, now: datetime, *, sees_all: bool, wi
 
     offer = classes.summary(gpu_class) if gpu_class else None
     data: dict[str, Any] = {"claim": claims.summary(claim), "class": offer, "fixes": fixes}
+    data["line"] = standing_data(standing)
     if with_waiters:
         data["waiters"] = [each._asdict() for each in waiters]
     if is_judged:

@@ -1,5 +1,6 @@
 """What would get a claim its units. Each fix works by itself."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -20,6 +21,7 @@ from gpuhold.cli.views.waiters import (
     Waiter,
     other_gate_fix,
 )
+from gpuhold.rules.cache.line import rank_of
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.verdicts import Verdict, units_by_class
@@ -95,12 +97,9 @@ def _to_get_a_node(view: View, claim: Claim, nodes: Sequence[Verdict]) -> list[s
         units = " and ".join(f"{count} of {name}" for name, count in sorted(units_by_class(view, claim).items()))
         return [f"add a node with {units}" + (" that the claim's nodeSelector selects" if claim.node_selector else "")]
     steps = [obstacle.fix for obstacle in nearest.obstacles]
-    rivals = (each for each in view.claims.values() if each.class_name == claim.class_name and not each.holds)
-    older = sum(
-        each.waits_for(Reason.CAPACITY) and (each.created, each.key) < (claim.created, claim.key) for each in rivals
-    )
-    if steps and older and not claim.holds:
-        steps.append(f"add to that what {plural(older, 'older claim')} in the queue may take first")
+    ahead = bisect_left(view.lines.of(claim.class_name), rank_of(claim, view.priority_of(claim.namespace)))
+    if steps and ahead and not claim.holds:
+        steps.append(f"add to that what {plural(ahead, 'order')} ahead in line may take first")
     return steps
 
 
@@ -112,7 +111,7 @@ def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verd
         # The class's figure knows nothing of the claim's nodeSelector.
         largest, how = largest_order(gpu_class) or 0, " without a nodeSelector" if claim.node_selector else ""
     else:
-        largest, how = max((each.free for each in nodes if each.lacks_only_units), default=0), ""
+        largest, how = max((_left_for(view, claim, each) for each in nodes if each.lacks_only_units), default=0), ""
     largest = min(largest, claim.count - max((each["over"] for each in budgets), default=0))
     if largest <= 0 or (largest == claim.count and not how):
         return
@@ -125,6 +124,12 @@ def _order_less(view: View, claim: Claim, budgets: Budgets, nodes: Sequence[Verd
         # A pod's request cannot change.
         again = ", and create the pods and VMs that wait for it again" if claim_set.consumers else ""
         yield f"release it and order {count}{how}{again}"
+
+
+def _left_for(view: View, claim: Claim, node: Verdict) -> int:
+    """Its own earmarks go when it is released."""
+    earmarks = view.earmarks_on(node.node, claim.class_name)
+    return node.free - sum(each.units[node.node] for each in earmarks if each.owner != claim.ref)
 
 
 def _with_an_end(view: View, claim: Claim) -> Iterator[str]:

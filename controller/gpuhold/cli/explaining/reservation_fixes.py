@@ -1,6 +1,7 @@
 """What would get a reservation the blocks that it lacks. Each fix works by itself."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from gpuhold.api.catalog import GPUClass
@@ -14,6 +15,10 @@ from gpuhold.cli.views.reservations import holdings_of, scale_command
 from gpuhold.cli.views.waiters import ASK_DOCTOR
 from gpuhold.rules.cache.blocks import sort_blocks
 from gpuhold.rules.cache.view import View
+from gpuhold.rules.fit.blocks import block_demand, usable_units
+from gpuhold.rules.fit.booking_filter import keeps_clear_of_bookings
+from gpuhold.rules.fit.earmark_filter import keeps_clear_of_earmarks
+from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.output.wording import Obstacle, blocks_of
 
 _MOST_STEPS = 4
@@ -27,27 +32,28 @@ class Room(NamedTuple):
     free: int
     # What the reservation itself holds there.
     own: int
-    # Why it takes no new holds.
+    # Why it takes no new block, though it may have the units.
     obstacles: list[Obstacle]
 
 
-def rooms_for(view: View, reservation: Reservation, gpu_class: GPUClass) -> list[Room]:
+def rooms_for(view: View, reservation: Reservation, gpu_class: GPUClass, now: datetime) -> list[Room]:
     """The nodes with the most free units come first."""
     resource, rooms = gpu_class.resource, []
+    trial, demand = Trial(view), block_demand(view, reservation, now)
     own = {each.node: each.held for each in holdings_of(view, reservation.key)}
     for name, node in view.nodes.items():
         is_of_class = resource in view.supply.resources(name) and gpu_class in view.serving.selecting(node, resource)
         if is_of_class and matches(reservation.node_selector, node.labels):
             free = max(view.spare(name, gpu_class.name, resource), 0)
-            rooms.append(
-                Room(
-                    name,
-                    view.supply.served(name, resource),
-                    free,
-                    own.get(name, 0),
-                    list(view.serving.obstacles(node, gpu_class)),
-                )
-            )
+            obstacles = list(view.serving.obstacles(node, gpu_class))
+            if not obstacles and free >= reservation.count:
+                # Free units may be booked or earmarked for others.
+                obstacles = [
+                    *keeps_clear_of_bookings(trial, demand, node),
+                    *keeps_clear_of_earmarks(trial, demand, node),
+                ]
+                free = free if obstacles else usable_units(view, demand, name)
+            rooms.append(Room(name, view.supply.served(name, resource), free, own.get(name, 0), obstacles))
     return sorted(rooms, key=lambda room: (-room.free, room.node))
 
 

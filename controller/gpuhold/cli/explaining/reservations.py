@@ -12,6 +12,7 @@ from gpuhold.cli.explaining.budgets import budgets_of, budgets_table
 from gpuhold.cli.explaining.claims import fix_fields, left_out, waiters_table
 from gpuhold.cli.explaining.draws import draw_fixes, waiter_on
 from gpuhold.cli.explaining.lifetimes import booking_fixes, time_fields, time_fixes
+from gpuhold.cli.explaining.line import line_fields, standing_data, standing_of
 from gpuhold.cli.explaining.reservation_fixes import Room, lacking_blocks, reservation_fixes, rooms_for
 from gpuhold.cli.output import Block, Cell, Field, Report, Table, plural, some, stamp
 from gpuhold.cli.views import classes, reservations
@@ -33,7 +34,7 @@ def explain_reservation(
     budgets = budgets_of(Trial(view), reservation.namespace, judged, units) if judged else []
     # What is free now says nothing of a later start.
     is_for_later = (reservation.lifetime.start_at or now) > now
-    rooms = rooms_for(view, reservation, judged) if judged and not is_for_later else []
+    rooms = rooms_for(view, reservation, judged, now) if judged and not is_for_later else []
     pods = pods_of(view, reservation.key) if with_waiters else []
     waiting = [(pod, waiter) for pod in pods if (waiter := waiter_on(view, pod, reservation.key, holdings))]
     waiters = [waiter for _, waiter in waiting]
@@ -46,7 +47,12 @@ def explain_reservation(
         fixes = draw_fixes(view, *waiting[0], reservation.key, holdings, now)
 
     sees_pods = view.availability(kinds.POD) is not Availability.UNREADABLE
-    blocks = [*_summary(view, reservation, holdings), *fix_fields(fixes)]
+    standing = standing_of(view, reservation, sees_all=sees_all)
+    blocks = [
+        *_summary(view, reservation, holdings),
+        *line_fields(view, reservation, standing, now),
+        *fix_fields(fixes),
+    ]
     if holdings:
         rows = [(each.node, each.held, each.used, user_names(each.users)) for each in holdings[:_MOST_ROWS]]
         shown = None if sees_pods else 2
@@ -65,6 +71,7 @@ def explain_reservation(
         "reservation": reservations.summary(reservation),
         "class": classes.summary(gpu_class) if gpu_class else None,
         "fixes": fixes,
+        "line": standing_data(standing),
         "holdings": [each.summary() | ({} if sees_pods else {"usedUnits": None, "usedBy": None}) for each in holdings],
     }
     if with_waiters:

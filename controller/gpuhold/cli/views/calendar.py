@@ -87,7 +87,7 @@ def steps_of(view: View, gpu_class: GPUClass, entries: list[Entry], start: datet
 def _rooms(view: View, gpu_class: GPUClass, start: datetime) -> Iterator[tuple[str, datetime, int]]:
     """Each change to the room of each node that takes new holds, as the binder judges a booking."""
     for node in view.free_units(gpu_class.name).by_node:
-        future = timeline(view, node, gpu_class.resource, promised=view.set_aside.total(node, gpu_class.name))
+        future = timeline(view, node, gpu_class.resource, promised=view.earmarked_units(node, gpu_class.name))
         moments = {moment for use in future.holds + future.bookings for moment in (use.start, use.end + MARGIN)}
         for moment in {start, *(each for each in moments if each > start)}:
             yield node, moment, max(future.room_at(moment), 0)

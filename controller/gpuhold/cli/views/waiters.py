@@ -82,7 +82,9 @@ def scheduler_says(pod: Pod) -> str:
             return f"node(s) had no room in reservation {share.reservation.partition('/')[2]}"
         return f"node(s) had too few {'spot' if share.spot else 'free'} units of class {share.class_name}"
 
-    return re.sub(rf"Insufficient ({re.escape(PREFIX)}[^\s,]*)", in_words, pod.scheduler_message)
+    # The scheduler's claims are those of DRA, and would be taken for ours.
+    message = re.sub(r" no new claims to deallocate,?", "", pod.scheduler_message)
+    return re.sub(rf"Insufficient ({re.escape(PREFIX)}[^\s,]*[^\s,.])", in_words, message)
 
 
 def other_gate_fix(waiter: Waiter) -> str:

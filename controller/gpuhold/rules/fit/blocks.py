@@ -104,11 +104,11 @@ def _find_nodes(view: View, demand: Demand, blocks: int) -> Counter[str] | None:
     if free.total < blocks * block.units:
         return None
     nodes = nodes_that_fit(Trial(view), demand)
-    usable = ((node, _usable_units(view, demand, node)) for node in nodes)
+    usable = ((node, usable_units(view, demand, node)) for node in nodes)
     return share_out(view.classes[block.class_name], usable, block.units, blocks)
 
 
-def _usable_units(view: View, demand: Demand, node: str) -> int:
+def usable_units(view: View, demand: Demand, node: str) -> int:
     (block,) = demand.claims
     free = view.free_units(block.class_name).by_node[node] - units_kept_from(view, demand, node, block.class_name)
     unbooked = unbooked_units(view, block, node)
