@@ -63,7 +63,7 @@ def ignores_shares(texts: Iterable[str]) -> bool | None:
         if found.api_version.startswith(f"config.{_GROUP}/"):
             resources = found.resources or _Resources()
             prefixes = resources.exclude_resource_prefixes or ()
-            excluded = all(f"{PREFIX}{sort}.".startswith(prefixes) for sort in ("held", "free"))
+            excluded = all(f"{PREFIX}{sort}.".startswith(prefixes) for sort in ("held", "free", "spot"))
             return excluded or resources.quota_check_strategy == "IgnoreUndeclared"
     return None
 

@@ -14,6 +14,7 @@ from gpuhold.cli.views.claims import workload_of
 from gpuhold.cli.views.occupancy import gpu_names
 from gpuhold.rules.cache.view import View
 from gpuhold.rules.fit.claimed import UnusableError, find_claimed
+from gpuhold.rules.fit.spot import check_spot
 from gpuhold.rules.fit.unmodified_pods import Wish, choose_class, choose_reservations
 
 _NODE_NAME = (
@@ -76,6 +77,8 @@ def _check_on_demand(view: View, wish: Wish, resources: list[str]) -> None:
     """As the webhook does."""
     templates = [Reference(class_name=_class_of(view, wish, each), units=wish.units[each]) for each in resources]
     find_claimed(view, wish.namespace, templates)
+    if wish.spot:
+        check_spot(view, wish.namespace, wish.labels, [view.classes[each.class_name] for each in templates])
 
 
 def _class_of(view: View, wish: Wish, resource: str) -> str:
@@ -102,9 +105,8 @@ def _is_raw(pod: Pod, gpus: set[str]) -> bool:
 
 
 def _stays_raw(view: View, template: Template) -> bool:
+    wish = template.wish._replace(spot=False)  # Only on-demand mode has spot.
     try:
-        return template.has_node_name or len(choose_reservations(view, template.wish).by_resource) < len(
-            template.wish.units
-        )
+        return template.has_node_name or len(choose_reservations(view, wish).by_resource) < len(wish.units)
     except UnusableError:
         return False  # It does not start at all, as the other check says.

@@ -8,6 +8,7 @@ from msgspec.json import decode
 
 from gpuhold.admission.match_conditions import set_match_conditions
 from gpuhold.api import kinds, names
+from gpuhold.api.shares import parse_share
 from gpuhold.cli.checks.findings import RUN_INSTALL, Finding, Level, Problem, findings_of
 from gpuhold.cli.checks.installation import binder_namespace
 from gpuhold.cli.output import plural, some
@@ -83,8 +84,14 @@ def unpublished(view: View) -> Iterator[Problem]:
 def wrong_shares(view: View) -> set[tuple[str, str]]:
     """Each with its node."""
     config, wrong = binder_config(view), set()
+    # Only the leader knows on which node it has withdrawn the spot share for such a pod.
+    may_reclaim = any(pod.unschedulable and not (pod.node or pod.gated or pod.is_spot) for pod in view.pods.values())
     for name, node in view.nodes.items():
         wanted = wanted_shares(view, config, name)
+        if may_reclaim:
+            wanted = {
+                share: units for share, units in wanted.items() if share in node.shares or not parse_share(share).spot
+            }
         wrong |= {(name, share) for share in wanted | node.shares if wanted.get(share) != node.shares.get(share)}
     return wrong
 

@@ -90,9 +90,12 @@ def unmodified_template(maker: Maker, raw: bytes, gpus: set[str]) -> Template | 
         spec = _at(template, "spec")
         units = {name: count for name, count in sorted(maker.units_of(spec).items()) if count and name in gpus}
         if units and not _has_claims(template) and not _has_ended(found):
-            placement = convert({key: spec[key] for key in ("nodeSelector", "affinity") if key in spec}, PodSpec)
+            inherited = ("nodeSelector", "affinity", "priorityClassName")
+            placement = convert({key: spec[key] for key in inherited if key in spec}, PodSpec)
             labels = convert(_at(template, "metadata", "labels"), dict[str, str])
-            wish = Wish(metadata.namespace, labels, constraints_of(metadata, placement), units)
+            wish = Wish(
+                metadata.namespace, labels, constraints_of(metadata, placement), units, placement.has_spot_priority
+            )
             return Template(f"{metadata.namespace}/{maker.word}/{metadata.name}", wish, bool(spec.get("nodeName")))
     return None
 

@@ -98,7 +98,8 @@ def _to_get_a_node(view: View, claim: Claim, nodes: Sequence[Verdict]) -> list[s
         return [f"add a node with {units}" + (" that the claim's nodeSelector selects" if claim.node_selector else "")]
     steps = [obstacle.fix for obstacle in nearest.obstacles]
     ahead = bisect_left(view.lines.of(claim.class_name), rank_of(claim, view.priority_of(claim.namespace)))
-    if steps and ahead and not claim.holds:
+    is_earmarked = nearest.free >= claim.count and view.earmarked_units(nearest.node, claim.class_name)
+    if steps and ahead and not (claim.holds or is_earmarked):
         steps.append(f"add to that what {plural(ahead, 'order')} ahead in line may take first")
     return steps
 

@@ -13,6 +13,7 @@ from lab.objects import RESOURCE, gpu_class, gpu_reservation, pod
 from lab.paper_shares import FREE, held, on_demand_cluster
 
 KUEUE = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
+AS_SPOT = {"priorityClassName": names.SPOT_PRIORITY_CLASS}
 
 
 def deployment(body):
@@ -73,6 +74,7 @@ def test_neither_a_pod_with_a_share_nor_a_template_that_will_get_one_is_raw(mode
         (pod("", {RESOURCE: 1}, labels={names.CLASS_LABEL: "c"}), "which is no class"),
         (pod("", {RESOURCE: 1}, labels={names.RESERVATION_LABEL: "team"}), "has no reservation team"),
         (pod("", {RESOURCE: 1}, labels={names.CLASS_LABEL: "a"}, nodeName="n0"), "only the scheduler"),
+        (pod("", {RESOURCE: 1}, labels={names.CLASS_LABEL: "a"}, **AS_SPOT), "sells no spot"),
         (pod("", {"nvidia.com/gpu": 1}), "no GPUClass sells nvidia.com/gpu"),
     ],
 )
@@ -102,6 +104,7 @@ def test_a_choice_of_classes_is_foreseen_and_both_fixes_work():
         (KUEUE, False),
         (KUEUE + "resources:\n#  excludeResourcePrefixes: [gpuhold.]", False),
         (KUEUE + "resources: {excludeResourcePrefixes: [gpuhold.held.]}", False),
+        (KUEUE + "resources: {excludeResourcePrefixes: [gpuhold.held., gpuhold.free.]}", False),
         (KUEUE + "resources: {excludeResourcePrefixes: [gpuhold.io/]}", False),
         (KUEUE + "resources: {excludeResourcePrefixes: [example.com, gpuhold.]}", True),
         (KUEUE + "resources: {excludeResourcePrefixes: [gpuhold]}", True),
@@ -128,3 +131,16 @@ def test_kueues_configuration(text, ignores):
 def test_spot_needs_the_lowest_priority_and_on_demand_mode(mode, sells, priorities, expected):
     cluster = on_demand_cluster(gpu_class("l40s", spot=sells), nodes=0, raw_requests=mode)
     assert [(each.level, each.objects) for each in spot_problems(cluster.view, priorities)] == expected
+
+
+def test_a_spot_share_that_is_withdrawn_for_a_waiting_pod_is_not_wrong():
+    cluster = on_demand_cluster(gpu_class("l40s", spot=True), nodes=1)
+    cluster.launch("cheap", "n0", 4, **AS_SPOT)
+    cluster.submit("owner")
+    cluster.pass_time()
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    cluster.patch("Pod", "owner", {"status": {"conditions": [refusal]}})
+    cluster.pass_time()
+    assert list(cluster.shares("n0")) == [FREE]
+    cluster.restart()
+    assert wrong_shares(cluster.view) == set()
