@@ -1,5 +1,7 @@
 """Builders for the controllers and the disks of consumers, and the files in `examples/`."""
 
+from copy import deepcopy
+
 from lab import objects, vms
 from lab.ansible import CHECKOUT
 from lab.api import Api, Object
@@ -24,6 +26,26 @@ def deployment(name: str, claims: vms.Claims, namespace: str, cpu: int = 0, **sp
 def job(name: str, claims: vms.Claims, namespace: str, cpu: int = 0) -> Object:
     spec = {"template": _template(name, claims, cpu, restartPolicy="Never")}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
+def controller(kind: str, pod: Object, **spec: object) -> Object:
+    """A Deployment, StatefulSet or Job of such pods. It has the pod's name, and they have the label app=`name`."""
+    metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
+    app = {"app": metadata["name"]}
+    marks = {"labels": pod["metadata"].get("labels", {}) | app, "annotations": pod["metadata"].get("annotations", {})}
+    if kind == "Job":
+        spec["template"] = {"metadata": marks, "spec": pod["spec"] | {"restartPolicy": "Never"}}
+    else:
+        spec |= {"template": {"metadata": marks, "spec": pod["spec"]}, "selector": {"matchLabels": app}}
+    return {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def copy_of(pod: Object, name: str, namespace: str | None = None) -> Object:
+    """As a restore makes it, or `kubectl debug --copy-to` when it keeps labels and annotations."""
+    kept = {key: value for key, value in pod["metadata"].items() if key in ("labels", "annotations", "finalizers")}
+    metadata = kept | {"name": name, "namespace": namespace or pod["metadata"]["namespace"]}
+    spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
+    return deepcopy({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
 def local_disk(api: Api, name: str, namespace: str, node: str, *, bound: bool = True) -> Object:
