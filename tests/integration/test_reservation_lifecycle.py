@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 
 from lab import on_demand
+from lab.crash_gate import CLAIMS_AND_SHARES, CrashGate
 from lab.fleet import throughout
 from lab.objects import condition
 from lab.on_demand import BILLING, NO_RESERVATION, OnDemandFleet, is_gated, pods_deleted_by_the_binder
 from lab.waiting import eventually, wait_for
-from lab.wide_crash_gate import WideCrashGate
 from lab.workloads import controller
 
 pytestmark = pytest.mark.usefixtures("binder")
@@ -156,6 +156,7 @@ def test_pods_that_ran_for_a_second_while_the_binder_was_down_are_billed_for_it(
     assert "finalizers" not in api.get("Pod", "finished", "brief")["metadata"]
 
 
+@pytest.mark.slow
 def test_a_namespace_goes_with_its_reservation_and_its_on_demand_pods(api, kubelets):
     fleet = OnDemandFleet(api, "leaving", {"a": 4}, kubelets)
     fleet.reserve("team", 1, 2)
@@ -177,6 +178,7 @@ def test_a_namespace_goes_with_its_reservation_and_its_on_demand_pods(api, kubel
     assert fleet.share(fleet.held_share("team")) == {}
 
 
+@pytest.mark.slow
 def test_killed_after_each_write_the_binder_grants_one_reservation_whole_and_bills_it_once(api, control_plane, binder):
     fleet = OnDemandFleet(api, "crashes", {"a": 1, "b": 1})
 
@@ -192,9 +194,10 @@ def test_killed_after_each_write_the_binder_grants_one_reservation_whole_and_bil
     binder.kill()
     for name in ("first", "second"):
         api.create(fleet.reservation(name, 1, 2))
-    with WideCrashGate(control_plane, binder) as gate:
+    with CrashGate(control_plane, binder, CLAIMS_AND_SHARES) as gate:
         binder.start()
-        gate.run_until(offered, "one reservation to be granted")
+        # Each new leader restarts the bill of the blocks that it finds, so one must outlive those writes.
+        gate.run_until(offered, "one reservation to be granted", kills_per_path=2)
         assert gate.killed_after.count("create gpuclaims") == 2
         assert {"patch gpuclaims", "patch gpureservations", "patch nodes"} <= set(gate.killed_after)
         blocks = uids(fleet.blocks("first"))
@@ -206,6 +209,7 @@ def test_killed_after_each_write_the_binder_grants_one_reservation_whole_and_bil
     fleet.wait_share(fleet.free_share, 2)
 
 
+@pytest.mark.slow
 def test_blocks_that_a_killed_binder_left_are_given_back_unbilled_if_the_rest_no_longer_fit(api, control_plane, binder):
     fleet = OnDemandFleet(api, "halfway", {"a": 1, "b": 1})
 
@@ -216,7 +220,7 @@ def test_blocks_that_a_killed_binder_left_are_given_back_unbilled_if_the_rest_no
             return True
         return False
 
-    with WideCrashGate(control_plane, binder) as gate:
+    with CrashGate(control_plane, binder, CLAIMS_AND_SHARES) as gate:
         api.create(fleet.reservation("team", 1, 2))
         gate.run_until(lose_the_other_node, "a block to be bound")
         gate.run_until(
@@ -228,6 +232,7 @@ def test_blocks_that_a_killed_binder_left_are_given_back_unbilled_if_the_rest_no
     assert (fleet.records(), fleet.share(fleet.held_share("team"))) == ([], {})
 
 
+@pytest.mark.slow
 def test_killed_after_each_write_the_binder_bills_an_on_demand_pod_once(api, control_plane, binder, kubelets):
     def started():
         found = api.get("Pod", "p", "fragile")
@@ -235,7 +240,7 @@ def test_killed_after_each_write_the_binder_bills_an_on_demand_pod_once(api, con
 
     fleet = OnDemandFleet(api, "fragile", {"a": 1}, kubelets)
     fleet.wait_share(fleet.free_share, 1)
-    with WideCrashGate(control_plane, binder) as gate:
+    with CrashGate(control_plane, binder, CLAIMS_AND_SHARES) as gate:
         api.create(fleet.pod("p"))
         gate.run_until(started, "the pod's start to be stored")
         running = api.get("Pod", "p", "fragile")

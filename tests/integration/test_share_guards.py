@@ -201,7 +201,7 @@ def test_a_tenant_cannot_make_change_name_or_delete_a_block(fleet, owner):
     owner.delete("GPUClaim", "plain", "owner")
     assert "scale or delete the GPUReservation instead" in refusal(owner.delete_all, "GPUClaim", "owner")
     assert "only the binder writes" in refusal(owner.patch_status, "GPUClaim", name, {"phase": "Lost"}, "owner")
-    assert "reservation team" in refusal(owner.create, pod("p", namespace="owner", **vms.consumer([name])))
+    assert "cannot be named" in refusal(owner.create, pod("p", namespace="owner", **vms.consumer([name])))
     assert fleet.blocks("team") == before
 
 
@@ -264,13 +264,14 @@ def test_the_binder_can_change_only_its_own_marks_on_a_node_and_only_in_its_term
     reservation = f"{api.path('GPUReservation', 'team', 'owner')}/status"
     assert "not the leader's term" in tried({"status": {"replicas": 0}}, reservation, "gpu-binder-deposed")
     assert "cannot patch" in tried({"spec": {"unschedulable": True}}, node)
+    # The lab's API server refuses this before any policy does.
+    assert tried({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "b", "uid": "b"}]}})
     for patch in (
         {"metadata": {"labels": {"new": "label"}}},
         {"metadata": {"labels": {"slot": None}}},
         {"metadata": {"annotations": {"new": ""}}},
         {"metadata": {"annotations": {"note": None}}},
         {"metadata": {"finalizers": ["example.com/kept"]}},
-        {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "gone"}]}},
         {"status": {"allocatable": {RESOURCE: "8"}}},
         {"status": {"allocatable": {"example.com/new": "1"}}},
         {"status": {"capacity": {"cpu": None}}},

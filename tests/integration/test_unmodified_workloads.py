@@ -7,11 +7,12 @@ import pytest
 
 from lab import on_demand, vms
 from lab.fleet import wait_reason, wait_refused
-from lab.objects import gpu_claim, pod
+from lab.hosts import L40S, l40s_host
+from lab.objects import gpu_claim, namespace, pod
 from lab.on_demand import NO_RESERVATION, OnDemandFleet, is_gated, pods_deleted_by_the_binder, shares_of
 from lab.virt_controller import VMI
 from lab.waiting import eventually, wait_for
-from lab.workloads import controller
+from lab.workloads import apply_examples, controller
 
 pytestmark = pytest.mark.usefixtures("binder")
 
@@ -98,7 +99,10 @@ def test_a_pod_or_vm_without_gpus_causes_no_call_to_our_webhooks(api, kubelets):
 
 
 # With one unit on each node the surge pod waits for a GPU, and with two only for the anti-affinity.
-@pytest.mark.parametrize(("way", "units"), [("raw", 1), ("reserved", 1), ("on-demand", 1), ("template", 2)])
+@pytest.mark.parametrize(
+    ("way", "units"),
+    [pytest.param("raw", 1, marks=pytest.mark.slow), ("reserved", 1), ("on-demand", 1), ("template", 2)],
+)
 def test_a_deployment_with_spread_and_anti_affinity_finishes_a_restart(api, control_plane, kubelets, way, units):
     fleet = OnDemandFleet(api, way, dict.fromkeys("abcd", units), kubelets)
     spec = spread_over_zones(api, fleet, {"a": "east", "b": "east", "c": "west", "d": "west"})
@@ -164,9 +168,9 @@ def test_a_vm_with_plain_gpus_runs_on_a_reservation_and_on_demand(api, virt, kub
     fleet = OnDemandFleet(api, "guests", {"a": 2}, kubelets)
     fleet.reserve("team", 1, 1)
     own_gpu = {"devices": {"gpus": [{"name": "gpu", "deviceName": fleet.resource}]}}
-    for namespace, share in {"guests": fleet.held_share("team"), fleet.rival: fleet.free_share}.items():
-        api.create(vms.vm("guest", namespace=namespace, domain=own_gpu))
-        (launcher,) = virt.pods(api.wait_for_phase(VMI, "guest", "Running", namespace))
+    for tenant, share in {"guests": fleet.held_share("team"), fleet.rival: fleet.free_share}.items():
+        api.create(vms.vm("guest", namespace=tenant, domain=own_gpu))
+        (launcher,) = virt.pods(api.wait_for_phase(VMI, "guest", "Running", tenant))
         assert shares_of(launcher) == {share: 1}
     api.wait_for("GPUReservation", "team", lambda found: found["status"]["usedUnits"] == 1, "guests")
     eventually(lambda: [each["status"]["phase"] for each in api.list("GPUClaim", fleet.rival)] == ["Attached"])
@@ -180,6 +184,25 @@ def test_a_vm_with_plain_gpus_runs_on_a_reservation_and_on_demand(api, virt, kub
     wait_for(lambda: not api.list("GPUClaim", fleet.rival), "its claim to go")
     records = api.list("GPUUsageRecord", fields=f"spec.namespace={fleet.rival}")
     assert [(each["spec"]["type"], each["spec"]["count"]) for each in records] == [("OnDemand", 1)]
+
+
+def test_the_examples_run_together_on_their_reservation(api, control_plane, kubelets, lab_folder):
+    def wait_running(count):
+        return eventually(lambda: len(pods := api.list("Pod", "team", fields="status.phase=Running")) == count and pods)
+
+    for name in ("gpu-1", "gpu-2"):
+        kubelets.enter_context(l40s_host(name, lab_folder, api, labels=vms.SCHEDULABLE))
+    api.create(namespace("team"))
+    apply_examples(control_plane, "team", "class")
+    api.wait_for("GPUClass", "l40s", lambda found: found["status"]["free"] == 8)
+    on_demand.wait_for_the_webhook(api, L40S, "team")
+    for example, count in {"reservation": 2, "reservation-job": 4, "reservation-vm": 5}.items():
+        apply_examples(control_plane, "team", example)
+        pods = wait_running(count)
+
+    share = f"gpuhold.held.team.team.{L40S}"
+    assert sorted(shares_of(each).get(share, 0) for each in pods) == [1, 1, 1, 2, 2]
+    assert nodes_of(api.list("Pod", "team", labels="app=train")) == {"gpu-1": 1, "gpu-2": 1}
 
 
 def test_in_an_exempt_namespace_a_pod_uses_a_reservation_and_any_other_stays_raw(api, kubelets):

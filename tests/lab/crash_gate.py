@@ -1,13 +1,15 @@
-"""Kills the binder after each of its writes to a claim or a usage record, before it can hear the answer.
+"""Kills the binder after each of its writes to some resources, before it can hear the answer.
 
 It is a validating webhook on the real API server. It freezes the binder and lets one write through; once that is
 stored, the binder is killed and started again.
 """
 
 import json
+import math
 import ssl
 import threading
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
@@ -20,7 +22,8 @@ from lab.waiting import wait_for
 
 NAME = "crash-gate.lab.example.com"
 KIND = "ValidatingWebhookConfiguration"
-RESOURCES = ("gpuclaims", "gpuusagerecords")
+CLAIMS = ("gpuclaims", "gpuusagerecords")
+CLAIMS_AND_SHARES = (*CLAIMS, "gpureservations", "nodes", "pods")
 REFUSED = 418
 PROBE = "crash-gate-probe"
 
@@ -28,9 +31,9 @@ PROBE = "crash-gate-probe"
 class CrashGate:
     """A context manager. Inside it, the binder gets on only while `run_until` is called."""
 
-    def __init__(self, plane: ControlPlane, binder: Binder) -> None:
+    def __init__(self, plane: ControlPlane, binder: Binder, resources: tuple[str, ...] = CLAIMS) -> None:
         self.killed_after: list[str] = []  # such as "create gpuusagerecords"
-        self._plane, self._binder = plane, binder
+        self._plane, self._binder, self._resources = plane, binder, resources
         self._answered_before: int | None = None  # set while the binder is frozen
         self._lock = threading.Lock()
         self._server = _serve(plane, self._admit)
@@ -47,21 +50,29 @@ class CrashGate:
         self._server.server_close()
         self._binder.thaw()
 
-    def run_until(self, probe: Callable[[], object], what: str) -> None:
+    def run_until(self, probe: Callable[[], object], what: str, kills_per_path: float = math.inf) -> None:
+        """A limit on the kills after writes to one path lets work end that each new leader begins again."""
+        kills: Counter[str] = Counter()
+
+        def is_fatal(write: Object) -> bool:
+            path = write["requestURI"].partition("?")[0]
+            kills[path] += 1
+            return kills[path] <= kills_per_path
+
         def passed() -> object:
             result = probe()
             if self._answered_before is None:
                 return result
-            self._crash(self._answered_before)
+            self._crash(self._answered_before, is_fatal)
             return False
 
-        wait_for(passed, what, 180)
+        wait_for(passed, what, 300)
 
-    def _crash(self, answered_before: int) -> None:
+    def _crash(self, answered_before: int, is_fatal: Callable[[Object], bool]) -> None:
         write = wait_for(lambda: self._answered()[answered_before:], "the admitted write to end")[0]
         stored = write["responseStatus"]["code"] < 300
         with self._lock:
-            if stored:
+            if stored and is_fatal(write):
                 self.killed_after.append(f"{write['verb']} {write['objectRef']['resource']}")
                 self._binder.start()
             self._answered_before = None
@@ -79,7 +90,7 @@ class CrashGate:
         return [
             write
             for write in self._plane.writes(USER)
-            if write["objectRef"]["resource"] in RESOURCES
+            if write["objectRef"]["resource"] in self._resources
             and write["responseStatus"]["code"] != REFUSED
             and "dryRun" not in write["requestURI"]
         ]
@@ -93,7 +104,7 @@ class CrashGate:
         return False
 
     def _configuration(self) -> Object:
-        resources = [*RESOURCES, "gpuclaims/status"]
+        resources = [*self._resources, *(f"{each}/status" for each in self._resources)]
         watched = f"request.userInfo.username == '{USER}' && !request.dryRun"
         webhook = {
             "name": NAME,
@@ -101,9 +112,7 @@ class CrashGate:
                 "url": f"https://127.0.0.1:{self._server.server_port}/",
                 "caBundle": b64encode(self._plane.authority.certificate.read_bytes()).decode(),
             },
-            "rules": [
-                {"apiGroups": ["gpu.cozystack.io"], "apiVersions": ["*"], "operations": ["*"], "resources": resources}
-            ],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": resources}],
             "matchConditions": [{"name": "binder", "expression": f"{watched} || request.name == '{PROBE}'"}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",

@@ -22,11 +22,13 @@ BILLING = "gpu.cozystack.io/billing"
 class OnDemandFleet(Fleet):
     """It also has a second namespace, `rival`. It is ready when the API server sends its pods to the webhook."""
 
-    def __init__(self, api: Api, name: str, nodes: dict[str, int], kubelets: ExitStack | None = None) -> None:
-        super().__init__(api, name, nodes, kubelets)
+    def __init__(
+        self, api: Api, name: str, nodes: dict[str, int], kubelets: ExitStack | None = None, **class_spec: object
+    ) -> None:
+        super().__init__(api, name, nodes, kubelets, **class_spec)
         self.rival, self.free_share = f"{name}-rival", f"gpuhold.free.{name}.{self.resource}"
         api.create(objects.namespace(self.rival))
-        wait_for(self._reaches_the_webhook, f"the webhook to see pods that ask for {self.resource}")
+        wait_for_the_webhook(api, self.resource, self.rival)
 
     def held_share(self, reservation: str, namespace: str | None = None) -> str:
         return f"gpuhold.held.{namespace or self.name}.{reservation}.{self.resource}"
@@ -88,11 +90,17 @@ class OnDemandFleet(Fleet):
         wait_for(lambda: not self.api.list("GPUClaim", self.name), "the last claim to go")
         return self.records()
 
-    def _reaches_the_webhook(self) -> bool:
+
+def wait_for_the_webhook(api: Api, resource: str, namespace: str) -> None:
+    """The binder adds a new class's resource to the webhook's match condition, and the API server then loads that."""
+
+    def gets_a_share() -> bool:
         try:
-            return self.free_share in shares_of(dry_run(self.api, self.pod("probe", namespace=self.rival)))
+            return bool(shares_of(dry_run(api, objects.pod("probe", {resource: 1}, namespace=namespace))))
         except ApiError:
             return False
+
+    wait_for(gets_a_share, f"the webhook to see pods that ask for {resource}")
 
 
 def dry_run(api: Api, body: Object) -> Object:
