@@ -16,7 +16,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(VENV)/collections
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 20
 
-demo: .venv/lab.ready ## Discover and hold GPUs on a throwaway cluster
+demo: .venv/lab.ready ## Find, reserve, resell and bill GPUs on a throwaway cluster
 	@PYTHONPATH=tests exec python -m lab demo
 
 lab: .venv/lab.ready ## Keep that cluster up until Ctrl-C

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from email.utils import formatdate
 
 import aiohttp
 from aiohttp import web
@@ -71,6 +72,8 @@ class Proxy:
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.traps = []
+        # The binder sets its clock by the Date headers, so this moves it into the future.
+        self.seconds_ahead = 0
         self._watches = []
         self._plane, self._loop = plane, loop
 
@@ -94,14 +97,14 @@ class Proxy:
     async def ask(self, request):
         """The real server's answer."""
         async with self._open(request, await request.read(), request.query) as reply:
-            return web.Response(status=reply.status, body=await reply.read(), headers=_passed(reply.headers))
+            return web.Response(status=reply.status, body=await reply.read(), headers=self._headers(reply))
 
     async def stream(self, watch, **changed_query):
         request = watch.request
         self._watches.append(watch)
         try:
             async with self._open(request, None, {**request.query, **changed_query}) as reply:
-                response = web.StreamResponse(status=reply.status, headers=_passed(reply.headers))
+                response = web.StreamResponse(status=reply.status, headers=self._headers(reply))
                 await response.prepare(request)
                 async for chunk in reply.content.iter_any():
                     watch.expired |= b'"reason":"Expired","code":410' in chunk
@@ -124,6 +127,9 @@ class Proxy:
             return await (self.stream(Watch(request)) if is_watch(request) else self.ask(request))
         except (aiohttp.ClientError, OSError):
             return hang_up(request)
+
+    def _headers(self, reply):
+        return _passed(reply.headers) | {"Date": formatdate(time.time() + self.seconds_ahead, usegmt=True)}
 
     def _open(self, request, body, query):
         url = self._plane.url + request.path

@@ -43,33 +43,29 @@ def wait_for_text(process, text):
     process.wait_until(lambda: text in process.log.read_text(), f"it printed {text!r}", RUN_TIMEOUT)
 
 
-def test_the_demo_shows_each_command_and_a_hold_that_outlasts_its_pod(start):
+def test_the_demo_shows_a_reservation_a_rival_who_gets_the_rest_and_the_bill(start):
     demo = start("demo")
     assert demo.wait(RUN_TIMEOUT) == 0
     output = demo.log.read_text()
-    assert re.search(r"l40s +passthrough +8 +4 ", output)
-    assert "Claim render holds 3 units" in output
-    assert len(re.findall(r"Bound +gpu-\d", output)) == 4
-    assert re.search(r"Fix: +free 3 more of \S+ on gpu-1", output)
-    assert re.search(r"gpu-1 +Ready +\S+ +███· +3 +0 +0 +1 +0", output)
-    assert re.search(r"acme/render .* waits there", output)
-    assert "GPU-hours from" in output
-    assert re.search(r"acme/pod/notebook.*0 faults, 1 warning", output, re.S)
-    first, again = re.findall(r"Running on gpu-\d with 3 x nvidia.com/AD102GL_L40S, held since \S+", output)
-    assert first == again
-    assert re.search(
-        r"by a claim.*\n +claim grab \(Capacity\).*by a raw request.*nvidia.com/AD102GL_L40S", output, re.S
-    )
+    assert re.search(r"h100-sxm5-80gb +container +16 +8 ", output)
+    assert "Reservation team holds 2 blocks of 6 units" in output
+    assert "12 units held and billed on 2 nodes, 8 in use" in output
+    # Each node has no free unit, 6 that are reserved and 2 that run on demand.
+    assert len(re.findall(r"gpu-[12] +Ready +h100\S+ +\S{8} +\d +\d +0 +0 +0 +6 +2", output)) == 2
+    assert re.search(r"preempted only globex/batch-[\w-]+\.\n", output)
+    bill = re.findall(r"^(\w+) +(\w+) +[\d.]+ +([\d.]+) +EUR", output, re.MULTILINE)
+    assert [line[:2] for line in bill] == [("acme", "Held"), ("globex", "OnDemand"), ("globex", "Spot")]
+    assert all(float(cost) > 0 for *_, cost in bill)
 
 
 def test_the_lab_stays_up_for_the_commands_it_prints_until_ctrl_c(start):
     lab = start("up")
     wait_for_text(lab, "Logs are in")
     commands = re.findall(r"^  ((?:export|kubectl) .*)$", lab.log.read_text(), re.MULTILINE)
-    commands.append("kubectl wait gpuclaim/finetune -n globex --for=condition=Ready --timeout=60s")
+    commands.append("kubectl wait deployment/train -n globex --for=condition=Available --timeout=60s")
     shell = subprocess.run(["sh", "-ec", "\n".join(commands)], capture_output=True, text=True, check=False)
     assert shell.returncode == 0, shell.stderr
-    assert "gpu-4" in shell.stdout
+    assert all(text in shell.stdout for text in ("gpu-4", "Draining gpu-1", "0 faults"))
     os.kill(lab.pid, signal.SIGINT)
     assert lab.wait() == 0
 

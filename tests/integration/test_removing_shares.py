@@ -10,12 +10,12 @@ from lab import objects
 from lab.binder import Binder
 from lab.fleet import Fleet, wait_refused
 from lab.install import install
+from lab.on_demand import NO_RESERVATION, SPOT
 from lab.waiting import wait_for
 
 GROUP = "gpu.cozystack.io"
 THEIRS = {"karpenter.sh/do-not-disrupt": "true"}
 ON_DEMAND = "--gpu-raw-resource-names=on-demand"
-NO_RESERVATION = {f"{GROUP}/reservation": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -37,15 +37,18 @@ def binder_flags():
 
 @pytest.fixture(scope="module")
 def fleet(api, binder):
-    """A full reservation with a running pod. The administrator has told Karpenter to keep the node."""
+    """A full reservation with a running pod, and a spot pod. The administrator has told Karpenter to keep the node."""
     with ExitStack() as kubelets:
-        team = Fleet(api, "team", {"a": 4}, kubelets)
+        team = Fleet(api, "team", {"a": 4}, kubelets, spot=True)
         api.wait_for("ServiceAccount", "default", bool, "team")
         api.patch("Node", "team-a", {"metadata": {"annotations": THEIRS}})
         api.create(objects.gpu_reservation("team", "team", namespace="team"))
         api.wait_for_phase("GPUReservation", "team", "Active", "team")
         start(team, "running")
-        api.wait_for_phase("Pod", "running", "Running", "team")
+        start(team, "spot", **SPOT)
+        for name in ("running", "spot"):
+            api.wait_for_phase("Pod", name, "Running", "team")
+        api.wait_for("Pod", "spot", lambda pod: "finalizers" not in pod["metadata"], "team")
         yield team
 
 
@@ -102,7 +105,7 @@ def test_without_shares_the_nodes_are_cleared_before_the_right_goes(
 ):
     start(fleet, "waiting")
     running = api.get("Pod", "running", "team")
-    assert len(marks(api)) == 5
+    assert len(marks(api)) == 6
     off = {"binder_publish_shares": "false", "binder_raw_resource_names": "forbidden"}
     binder.terminate()
     with Binder(control_plane, "--publish-shares=false", webhook_port=webhook_port) as replica:
@@ -118,7 +121,7 @@ def test_without_shares_the_nodes_are_cleared_before_the_right_goes(
 
     ansible.playbook("gpuhold.k8s.install")
     binder.restart()
-    wait_for(lambda: len(marks(api)) == 5, "the shares to come back")
+    wait_for(lambda: len(marks(api)) == 6, "the shares to come back")
 
 
 def test_a_pod_that_is_placed_while_the_waiting_ones_are_deleted_is_spared(fleet, api, client, monkeypatch):
@@ -144,7 +147,7 @@ def test_uninstall_leaves_no_share_and_no_pod_stuck_although_the_binder_still_ru
     start(fleet, "ungated", labels=NO_RESERVATION, schedulerName="by-hand")
     api.create(objects.pod("bystander", namespace="team", schedulerName="by-hand"))
     api.wait_for("Pod", "ungated", lambda pod: pod["metadata"]["finalizers"] == [f"{GROUP}/billing"], "team")
-    spared = [pod for pod in api.list("Pod", "team") if pod["metadata"]["name"] in ("bystander", "running")]
+    spared = [pod for pod in api.list("Pod", "team") if pod["metadata"]["name"] in ("bystander", "running", "spot")]
 
     writes = writes_of(control_plane, ansible, "gpuhold.k8s.uninstall")
     expected = [
@@ -156,6 +159,7 @@ def test_uninstall_leaves_no_share_and_no_pod_stuck_although_the_binder_still_ru
     assert sorted(expected, key=writes.index) == expected
     assert marks(api) == THEIRS.keys()
     assert api.list("Pod", "team") == spared
+    assert api.find("PriorityClass", SPOT["priorityClassName"]) is None
     for name in ("on-hold", "ungated"):
         assert "gpuhold has been uninstalled" in fleet.warnings(name)["PodDeleted"]
     assert api.get("GPUReservation", "team", "team")["status"]["heldUnits"] == 1

@@ -112,7 +112,7 @@ def test_the_files_are_what_the_playbooks_apply(folder, rendered, control_plane,
     assert api.get("PrometheusRule", "gpu-binder", NAMESPACE)["metadata"]["labels"]["release"] == "prometheus"
 
     applied = {event["objectRef"]["name"] for event in control_plane.writes("admin") if event["verb"] == "patch"}
-    assert applied == {name for _, name in rendered} >= {"l40s", "acme"}
+    assert applied == {name for _, name in rendered} >= {"l40s", "acme", "gpuhold-spot"}
     # Without --force-conflicts, as an apply by hand would be.
     difference = control_plane.kubectl("diff", "--server-side", "-f", str(folder))
     assert difference.returncode == 1, difference.stderr

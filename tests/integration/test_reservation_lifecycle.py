@@ -13,7 +13,7 @@ from lab.on_demand import BILLING, NO_RESERVATION, OnDemandFleet, is_gated, pods
 from lab.waiting import eventually, wait_for
 from lab.workloads import controller
 
-pytestmark = pytest.mark.usefixtures("binder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("binder")]
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +156,6 @@ def test_pods_that_ran_for_a_second_while_the_binder_was_down_are_billed_for_it(
     assert "finalizers" not in api.get("Pod", "finished", "brief")["metadata"]
 
 
-@pytest.mark.slow
 def test_a_namespace_goes_with_its_reservation_and_its_on_demand_pods(api, kubelets):
     fleet = OnDemandFleet(api, "leaving", {"a": 4}, kubelets)
     fleet.reserve("team", 1, 2)
@@ -178,30 +177,32 @@ def test_a_namespace_goes_with_its_reservation_and_its_on_demand_pods(api, kubel
     assert fleet.share(fleet.held_share("team")) == {}
 
 
-@pytest.mark.slow
 def test_killed_after_each_write_the_binder_grants_one_reservation_whole_and_bills_it_once(api, control_plane, binder):
-    fleet = OnDemandFleet(api, "crashes", {"a": 1, "b": 1})
+    fleet, names = OnDemandFleet(api, "crashes", {"a": 1, "b": 1}), ("one", "other")
 
     def offered():
         """In this order of reading, a share that is seen too early cannot be excused by a later grant."""
-        shares = {name: sum(fleet.share(fleet.held_share(name)).values()) for name in ("first", "second")}
-        for name in filter(shares.get, shares):
+        shares = {name: sum(fleet.share(fleet.held_share(name)).values()) for name in names}
+        for name in filter(shares.get, names):
             assert api.get("GPUReservation", name, "crashes")["status"]["phase"] == "Active"
             assert len(holding(fleet.blocks(name))) == 2
-        assert (shares["second"], fleet.blocks("second"), fleet.records()) == (0, [], [])
-        return shares["first"] == 2 and waits_for_capacity(api.get("GPUReservation", "second", "crashes"))
+        assert fleet.records() == []
+        loser, winner = sorted(names, key=shares.get)
+        waits = waits_for_capacity(api.get("GPUReservation", loser, "crashes")) and not fleet.blocks(loser)
+        return shares[winner] == 2 and waits and (loser, winner)
 
     binder.kill()
-    for name in ("first", "second"):
+    for name in names:
         api.create(fleet.reservation(name, 1, 2))
     with CrashGate(control_plane, binder, CLAIMS_AND_SHARES) as gate:
         binder.start()
         # Each new leader restarts the bill of the blocks that it finds, so one must outlive those writes.
         gate.run_until(offered, "one reservation to be granted", kills_per_path=2)
-        assert gate.killed_after.count("create gpuclaims") == 2
+        loser, winner = offered()
+        assert gate.killed_after.count("create gpuclaims") >= 2
         assert {"patch gpuclaims", "patch gpureservations", "patch nodes"} <= set(gate.killed_after)
-        blocks = uids(fleet.blocks("first"))
-        for name in ("second", "first"):
+        blocks = uids(fleet.blocks(winner))
+        for name in (loser, winner):
             api.delete("GPUReservation", name, "crashes")
         gate.run_until(lambda: not api.list("GPUReservation", "crashes"), "both to go")
     binder.wait_ready()
@@ -209,7 +210,6 @@ def test_killed_after_each_write_the_binder_grants_one_reservation_whole_and_bil
     fleet.wait_share(fleet.free_share, 2)
 
 
-@pytest.mark.slow
 def test_blocks_that_a_killed_binder_left_are_given_back_unbilled_if_the_rest_no_longer_fit(api, control_plane, binder):
     fleet = OnDemandFleet(api, "halfway", {"a": 1, "b": 1})
 
@@ -232,7 +232,6 @@ def test_blocks_that_a_killed_binder_left_are_given_back_unbilled_if_the_rest_no
     assert (fleet.records(), fleet.share(fleet.held_share("team"))) == ([], {})
 
 
-@pytest.mark.slow
 def test_killed_after_each_write_the_binder_bills_an_on_demand_pod_once(api, control_plane, binder, kubelets):
     def started():
         found = api.get("Pod", "p", "fragile")

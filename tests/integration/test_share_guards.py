@@ -170,6 +170,7 @@ def test_a_copy_of_a_pod_with_a_share_is_decided_afresh(api, fleet, owner, rival
 
 
 @pytest.mark.parametrize("pin", ["marked", "unmarked"])
+@pytest.mark.slow
 def test_a_copy_of_a_pinned_pod_follows_its_own_claim(api, tenant, kubelets, pin):
     fleet = OnDemandFleet(api, pin, {"a": 1, "b": 2}, kubelets)
     fleet.hold("first", "a")
@@ -313,6 +314,7 @@ def test_with_the_binder_dead_a_rival_still_gets_nothing(api, binder, fleet, riv
         fleet.run(fleet.pod(name, 2))
 
 
+@pytest.mark.slow
 def test_where_raw_requests_are_forbidden_a_pod_on_a_reservation_is_not_raw(
     api, installed, binder, webhook_port, kubelets
 ):
@@ -324,3 +326,18 @@ def test_where_raw_requests_are_forbidden_a_pod_on_a_reservation_is_not_raw(
         for body in (fleet.pod("p", labels=NO_RESERVATION), fleet.pod("p", 2), fleet.pod("p", namespace=fleet.rival)):
             wait_refused(api, body, "only through claims and reservations")
         assert shares_of(fleet.run(fleet.pod("reserved"))) == {fleet.held_share("team"): 1}
+    binder.restart()
+
+
+def test_without_the_webhooks_policies_still_keep_the_spot_share_and_price_to_spot_pods(api, tenant):
+    fleet = OnDemandFleet(api, "bare", {"a": 1}, spot=True)
+    admitted = dry_run(api, fleet.pod("p", **on_demand.SPOT))
+    body = fleet.pod("p", **{key: admitted["metadata"][key] for key in ("labels", "annotations")})
+    api.delete("MutatingWebhookConfiguration", "gpuhold")
+
+    for change in (on_demand.NO_PRIORITY, {"terminationGracePeriodSeconds": 31}):
+        wait_refused(api, body | {"spec": admitted["spec"] | change}, "a spot share needs priorityClassName")
+    wait_refused(api, fleet.pod("p") | {"spec": admitted["spec"]}, "has not passed the webhook")
+    assert shares_of(dry_run(api, body | {"spec": admitted["spec"]})) == {fleet.spot_share: 1}
+
+    wait_refused(tenant("bare"), gpu_claim("c", "bare", namespace="bare", spot=True), "cannot be spot")

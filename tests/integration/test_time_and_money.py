@@ -4,11 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lab import objects
+from lab import objects, on_demand, vms
 from lab.api import ApiError
-from lab.fleet import Fleet, wait_refused
-from lab.install import install
+from lab.delays import check_delay, write_times
+from lab.fleet import Fleet, throughout, wait_reason, wait_refused
+from lab.on_demand import OnDemandFleet
 from lab.paper_cluster import stamp
+from lab.virt_controller import VMI
 from lab.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("binder")
@@ -21,15 +23,14 @@ def control_plane_options():
 
 
 @pytest.fixture(scope="module")
-def installed(control_plane, ansible):
-    ansible.variables["binder_raw_resource_names"] = "on-demand"
-    install(control_plane, ansible)
-    return control_plane
+def ansible(ansible):
+    ansible.variables |= on_demand.VARIABLES
+    return ansible
 
 
 @pytest.fixture(scope="module")
-def binder_flags():
-    return ["--gpu-raw-resource-names=on-demand", "--usage-labels=kubernetes.io/metadata.name"]
+def binder_flags(installed, virt):
+    return [on_demand.FLAG, "--usage-labels=kubernetes.io/metadata.name", "--leader-elect=false"]
 
 
 def in_(**span):
@@ -46,20 +47,63 @@ def seconds(record):
     return int((datetime.fromisoformat(record["until"]) - datetime.fromisoformat(record["from"])).total_seconds())
 
 
-def test_a_lease_warns_ends_removes_its_pod_and_is_not_ordered_again(api, kubelets, binder):
-    fleet = Fleet(api, "lease", {"a": 1}, kubelets, price=PRICE)
-    manifest = objects.gpu_claim("c", "lease", namespace="lease", duration="1h")
+def start_on_a_claim(fleet, user):
+    if user == "pod":
+        fleet.start_pod("p", ["lease"])
+    else:
+        fleet.api.create(vms.vm("guest", ["lease"], namespace=fleet.name))
+
+
+@pytest.mark.parametrize(
+    ("kind", "users"),
+    [
+        pytest.param("GPUClaim", "pod", marks=pytest.mark.slow),
+        pytest.param("GPUClaim", "vm", marks=pytest.mark.slow),
+        ("GPUReservation", "both"),
+    ],
+)
+def test_a_lease_warns_ends_hands_its_gpus_on_and_is_not_ordered_again(api, control_plane, kubelets, kind, users):
+    name = f"lease-{users}"
+    fleet = OnDemandFleet(api, name, {"a": 2}, kubelets)
+    manifest = objects.gpu_claim("lease", name, 2, namespace=name, duration="1h") | {"kind": kind}
     api.apply(manifest)
-    fleet.start_pod("p", ["c"])
-    fleet.wait_running("a")
-    eventually(lambda: "Expiring" in fleet.warnings("p"))
+    api.wait_for(kind, "lease", lambda found: found["status"]["expiresAt"], name)
+    if kind == "GPUClaim":
+        start_on_a_claim(fleet, users)
+    else:
+        api.create(fleet.pod("p"))
+        api.create(vms.vmi("guest", namespace=name, gpus=[fleet.resource]))
+    pods = fleet.wait_all_running(2 if users == "both" else 1)
+    api.create(objects.gpu_claim("next", name, 2, namespace=fleet.rival, wait=True))
+    wait_reason(api, "next", "Capacity", fleet.rival)
+
+    warned = ["lease", *(each["metadata"]["name"] for each in pods)]
+    for duration, warning in (("59m", "Expiring"), ("5m", "ExpiringSoon")):
+        manifest["spec"]["duration"] = duration
+        api.apply(manifest)
+        eventually(lambda: all(warning in fleet.warnings(each) for each in warned))  # noqa: B023
     manifest["spec"]["duration"] = "1s"
     api.apply(manifest)
-    fleet.wait("c", "Expired")
-    assert api.find("Pod", "p", "lease") is None
-    fleet.wait_free(1)
-    assert api.apply(manifest)["status"]["phase"] == "Expired"
+    api.wait_for_phase(kind, "lease", "Expired", name)
+    api.wait_for_phase("GPUClaim", "next", "Bound", fleet.rival)
+    assert api.list("Pod", name, fields="status.phase=Running") == []
+    for each in pods:
+        api.wait_gone("Pod", each["metadata"]["name"], name)
+    eventually(lambda: all(each.get("status", {}).get("phase") != "Running" for each in api.list(VMI, name)))
+    left = max(write_times(control_plane, "patch", "pods/status", name, each["metadata"]["name"])[-1] for each in pods)
+    bound = write_times(control_plane, "patch", "gpuclaims/status", fleet.rival, "next")[-1]
+    check_delay(f"the next hold after a {kind}'s last pod", left, bound)
 
+    api.delete("GPUClaim", "next", fleet.rival)
+    fleet.wait_free(2)
+    assert api.apply(manifest)["status"]["phase"] == "Expired"
+    throughout(0.5, lambda: api.get("GPUClass", name)["status"]["free"] == 2)
+    assert [each["count"] for each in eventually(fleet.records)] == [2]
+
+
+def test_an_account_keeps_the_cost_of_a_swept_record(api, binder):
+    fleet = Fleet(api, "lease", {"a": 1}, price=PRICE)
+    fleet.order("c", duration="2s")
     (record,) = eventually(fleet.records)
     assert (record["price"], record["currency"], record["labels"]) == (
         "3600",

@@ -37,6 +37,11 @@ def binder_flags(installed, virt):
     return [on_demand.FLAG]
 
 
+@pytest.fixture(scope="module")
+def exempt_namespaces(binder, ansible):
+    ansible.playbook("gpuhold.k8s.install", variables={"binder_exempt_namespaces": "raw, vendor"})
+
+
 def spread_over_zones(api, fleet, zones):
     """Labels the nodes, and returns the fields that spread the pods of the app web over them."""
     for node, zone in zones.items():
@@ -73,6 +78,7 @@ def nodes_of(pods):
     return Counter(each["spec"]["nodeName"] for each in pods)
 
 
+@pytest.mark.slow
 def test_a_pod_or_vm_without_gpus_causes_no_call_to_our_webhooks(api, kubelets):
     def calls():
         counts = Counter()
@@ -101,9 +107,16 @@ def test_a_pod_or_vm_without_gpus_causes_no_call_to_our_webhooks(api, kubelets):
 # With one unit on each node the surge pod waits for a GPU, and with two only for the anti-affinity.
 @pytest.mark.parametrize(
     ("way", "units"),
-    [pytest.param("raw", 1, marks=pytest.mark.slow), ("reserved", 1), ("on-demand", 1), ("template", 2)],
+    [
+        ("reserved", 1),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in [("raw", 1), ("on-demand", 1), ("template", 2)]),
+    ],
 )
-def test_a_deployment_with_spread_and_anti_affinity_finishes_a_restart(api, control_plane, kubelets, way, units):
+def test_a_deployment_with_spread_and_anti_affinity_finishes_a_restart(
+    request, api, control_plane, kubelets, way, units
+):
+    if way == "raw":
+        request.getfixturevalue("exempt_namespaces")
     fleet = OnDemandFleet(api, way, dict.fromkeys("abcd", units), kubelets)
     spec = spread_over_zones(api, fleet, {"a": "east", "b": "east", "c": "west", "d": "west"})
     apart = [{"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}]
@@ -127,6 +140,7 @@ def test_a_deployment_with_spread_and_anti_affinity_finishes_a_restart(api, cont
     assert Counter(each["type"] for each in records) == billed
 
 
+@pytest.mark.slow
 def test_template_replicas_spread_over_zones_though_one_node_has_room_for_all(api, kubelets):
     fleet = OnDemandFleet(api, "spread", {"a": 8, "b": 8}, kubelets)
     spec = spread_over_zones(api, fleet, {"a": "east", "b": "west"})
@@ -134,6 +148,7 @@ def test_template_replicas_spread_over_zones_though_one_node_has_room_for_all(ap
     assert nodes_of(fleet.wait_all_running(4)) == {"spread-a": 2, "spread-b": 2}
 
 
+@pytest.mark.slow
 def test_a_job_whose_cpus_do_not_fit_on_one_node_runs_on_two(api, kubelets):
     fleet = OnDemandFleet(api, "hungry", {"a": 8, "b": 8}, kubelets)
     api.create(controller("Job", with_template(fleet, "train", {"cpu": 12}), parallelism=8, completions=8))
@@ -149,6 +164,7 @@ def test_a_job_whose_cpus_do_not_fit_on_one_node_runs_on_two(api, kubelets):
     assert [each["count"] for each in fleet.final_records()] == [1] * 8
 
 
+@pytest.mark.slow
 def test_a_stateful_set_on_a_reservation_keeps_its_gpus_through_a_restart(api, control_plane, kubelets):
     fleet = OnDemandFleet(api, "stateful", {"a": 1, "b": 1}, kubelets)
     fleet.reserve("team", 1, 2)
@@ -164,6 +180,7 @@ def test_a_stateful_set_on_a_reservation_keeps_its_gpus_through_a_restart(api, c
     assert fleet.records() == []
 
 
+@pytest.mark.slow
 def test_a_vm_with_plain_gpus_runs_on_a_reservation_and_on_demand(api, virt, kubelets):
     fleet = OnDemandFleet(api, "guests", {"a": 2}, kubelets)
     fleet.reserve("team", 1, 1)
@@ -205,6 +222,8 @@ def test_the_examples_run_together_on_their_reservation(api, control_plane, kube
     assert nodes_of(api.list("Pod", "team", labels="app=train")) == {"gpu-1": 1, "gpu-2": 1}
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("exempt_namespaces")
 def test_in_an_exempt_namespace_a_pod_uses_a_reservation_and_any_other_stays_raw(api, kubelets):
     fleet = OnDemandFleet(api, "vendor", {"a": 2}, kubelets)
     fleet.reserve("team", 1, 1, podSelector={"matchLabels": {"app": "reserved"}})
@@ -214,6 +233,7 @@ def test_in_an_exempt_namespace_a_pod_uses_a_reservation_and_any_other_stays_raw
     assert api.list("GPUClaim", "vendor") == fleet.blocks("team")
 
 
+@pytest.mark.slow
 def test_autoscalers_are_kept_from_a_node_for_as_long_as_it_has_a_hold(api, kubelets):
     def marks(node):
         annotations = api.get("Node", fleet.node(node))["metadata"].get("annotations", {})

@@ -139,6 +139,10 @@ class Api:
     def wait_gone(self, kind: str, name: str, namespace: str | None = None, timeout: float = TIMEOUT) -> None:
         wait_for(lambda: self.find(kind, name, namespace) is None, f"the deletion of {kind} {name}", timeout)
 
+    def kinds(self) -> set[str]:
+        """All that the API server serves."""
+        return set(self._discover())
+
     def path(self, kind: str, name: str = "", namespace: str | None = None) -> str:
         resource = self._resources.get(kind) or wait_for(
             lambda: self._discover().get(kind), f"the API server to serve the kind {kind}", DISCOVERY_TIMEOUT

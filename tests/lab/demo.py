@@ -1,4 +1,4 @@
-"""The story that `make demo` tells: find the GPUs, publish them, hold some for two tenants, and use a hold."""
+"""The story that `make demo` tells: find the GPUs, reserve most for one tenant, sell the rest to another, bill both."""
 
 import os
 import shlex
@@ -14,28 +14,25 @@ from unittest.mock import patch
 from rich.console import Console
 from rich.text import Text
 
-from lab import hosts, objects, vms
+from lab import hosts, objects, on_demand, workloads
 from lab.ansible import SCRIPTS, Ansible
-from lab.api import Api, Object
+from lab.api import Api
 from lab.binaries import binaries_folder
 from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.errors import LabError
-from lab.fleet import wait_refused
 from lab.plugin import Plugin
 from lab.ports import free_port
 from lab.process import isolated_environment, tail
 from lab.waiting import wait_for
 
-FLEET = {"gpu-1": hosts.l40s_host, "gpu-2": hosts.l40s_host, "gpu-3": hosts.h100_host, "gpu-4": hosts.a10_vgpu_host}
-# Tenant, claim, resource name, count. The last finds two L40S free in the fleet, and needs four on one node.
-ORDERS = (
-    ("acme", "render", hosts.L40S, 3),
-    ("acme", "train", hosts.NVIDIA_GPU, 6),
-    ("globex", "desktop", hosts.A10_VGPU, 1),
-    ("globex", "inference", hosts.L40S, 3),
-    ("globex", "finetune", hosts.L40S, 4),
-)
+FLEET = {"gpu-1": hosts.h100_host, "gpu-2": hosts.h100_host, "gpu-3": hosts.l40s_host, "gpu-4": hosts.a10_vgpu_host}
+# The name that the playbook gives to the class.
+H100 = "h100-sxm5-80gb"
+PRICE = {"currency": "EUR", "perHour": "2.49", "onDemandPerHour": "3.99", "spotPerHour": "1.59"}
+# Two spot pods need this long to cost a cent.
+SPOT_SECONDS = 3
+GPUS_OF_A_POD = 2
 WIDEST = 100
 
 console = Console(highlight=False, markup=False)
@@ -55,15 +52,13 @@ def run(folder: Path, cleanup: ExitStack) -> Cluster:
         plane = cleanup.enter_context(ControlPlane(folder, scheduler=True, controller_manager=True, audit=False))
     api, webhook_port = plane.api, free_port()
     ansible = Ansible(folder / "ansible", plane.kubeconfig)
-    ansible.variables |= external_mode(webhook_port)
+    ansible.variables |= external_mode(webhook_port) | {"binder_raw_resource_names": "on-demand"}
 
-    with _step(f"Simulate {len(FLEET)} GPU hosts, one with a pod already on a card"):
+    with _step(f"Simulate {len(FLEET)} GPU hosts"):
         for name, build in FLEET.items():
             ansible.hosts[name] = cleanup.enter_context(build(name, folder / "hosts", api)).variables
-        for tenant in sorted({order[0] for order in ORDERS}):
+        for tenant in ("acme", "globex"):
             api.create(objects.namespace(tenant))
-        api.create(objects.pod("notebook", {hosts.NVIDIA_GPU: 1}, namespace="acme"))
-        api.wait_for_phase("Pod", "notebook", "Running", "acme")
 
     with _step("ansible-playbook gpuhold.k8s.site"):
         site = ansible.playbook("gpuhold.k8s.site")
@@ -71,21 +66,16 @@ def run(folder: Path, cleanup: ExitStack) -> Cluster:
         totals = "  ".join(f"{key}={counts[key]}" for key in ("ok", "changed", "failed"))
         _detail(f"{host:<10} {totals}")
 
-    with _step("Start gpu-binder under its ServiceAccount"):
-        binder = cleanup.enter_context(Binder(plane, "--gpu-raw-resource-names=forbidden", webhook_port=webhook_port))
-        wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
+    with _step("Put prices on the H100s, allow spot, and start gpu-binder in on-demand mode"):
+        api.patch("GPUClass", H100, {"spec": {"price": PRICE, "spot": True}})
+        binder = cleanup.enter_context(Binder(plane, on_demand.FLAG, webhook_port=webhook_port))
+        wait_for(lambda: all("status" in each for each in api.list("GPUClass")), "the classes' free counts")
 
     _show(plane, "classes", "what the playbook found and published")
-    _order_claims(plane)
-    _show(plane, "claims -A", "held whether or not anything runs")
-    _show(plane, "explain finetune -n globex", "why it waits")
-    console.print()
-    _stop_and_come_back(api)
-    _show(plane, "nodes", "how full each node is")
-    _show(plane, "drain-preview gpu-1", "what a drain would do")
-    _show(plane, "usage", "for this month's invoices")
-    _show(plane, "doctor", "what needs attention")
-    _stop_renderer(api)
+    _reserve(plane)
+    _sell_the_rest(plane)
+    _resell_idle_gpus(plane)
+    _show(plane, "usage --cost --by namespace,type", "the bill for these few seconds")
     console.print()
     return Cluster(plane, ansible, binder)
 
@@ -99,7 +89,10 @@ def stay_up(cluster: Cluster) -> None:
         f"export ANSIBLE_CONFIG={shlex.quote(cluster.ansible.env['ANSIBLE_CONFIG'])}",
         f'export PATH={shlex.quote(f"{binaries_folder()}:{SCRIPTS}")}:"$PATH"',
         "kubectl gpu nodes",
-        "kubectl gpu release render -n acme                # finetune gets its GPUs",
+        "kubectl gpu drain-preview gpu-1",
+        "kubectl gpu doctor",
+        "kubectl scale deployment serve -n acme --replicas 0",
+        "kubectl gpu release team -n acme                  # globex's other pods get its GPUs",
         "ansible-playbook gpuhold.k8s.site                 # changes nothing",
     ):
         console.print(f"  {command}", soft_wrap=True)
@@ -124,72 +117,68 @@ def _show(plane: ControlPlane, command: str, comment: str) -> None:
         raise LabError(f"kubectl gpu {command} exited with status {result.status}.")
 
 
-def _order_claims(plane: ControlPlane) -> None:
-    api = plane.api
-    classes = {objects.resource_name(each): each["metadata"]["name"] for each in api.list("GPUClass")}
-    (tenant, name, resource, count), *others = ORDERS
-    _show(plane, f"claim {name} --class {classes[resource]} --count {count} -n {tenant}", "hold GPUs")
+def _reserve(plane: ControlPlane) -> None:
+    _show(plane, f"reserve team --class {H100} --count 6 --replicas 2 -n acme", "12 of the 16")
     console.print()
-    with _step(f"Order {len(others)} more claims"):
-        for tenant, name, resource, count in others:
-            api.create(objects.gpu_claim(name, classes[resource], count, namespace=tenant, wait=True))
-            api.wait_for("GPUClaim", name, _decided, tenant)
-        wait_for(lambda: _catalog_is_current(api), "the classes' free counts")
-
-
-def _stop_and_come_back(api: Api) -> None:
-    class_name = api.get("GPUClaim", "render", "acme")["spec"]["className"]
-    with _step("acme starts a pod on its claim render"):
-        ran = _start_renderer(api)
-    _detail(ran)
-    with _step("acme deletes the pod"):
-        node = _stop_renderer(api)
-    _detail(f"render is Bound: its GPUs on {node} are idle, and still acme's")
-
-    for attempt, grab, cause in (
-        ("by a claim", objects.gpu_claim("grab", class_name, 3, namespace="globex"), "Capacity"),
-        ("by a raw request", objects.pod("grab", {hosts.L40S: 3}, namespace="globex"), hosts.L40S),
+    with _step(
+        f"acme creates a plain Deployment: 4 pods with {hosts.NVIDIA_GPU}: {GPUS_OF_A_POD}, and no label of ours"
     ):
-        with _step(f"globex fails to get them {attempt}"):
-            refusal = wait_refused(api, grab, cause)
-        # The API server first says which webhook or policy spoke.
-        _detail(refusal.rpartition("request: ")[2])
-
-    with _step("acme starts the pod again"):
-        ran = _start_renderer(api)
-    _detail(ran)
+        _deploy(plane.api, "acme", "serve", 4)
+        _wait_running(plane.api, "acme", "serve", 4)
+    _show(plane, "explain reservation/team -n acme", "the scheduler has placed them on it")
 
 
-def _start_renderer(api: Api) -> str:
-    api.create(objects.pod("renderer", namespace="acme", **vms.consumer(["render"])))
-    spec = api.wait_for_phase("Pod", "renderer", "Running", "acme")["spec"]
-    since = api.wait_for_phase("GPUClaim", "render", "Attached", "acme")["status"]["heldSince"]
-    units = spec["containers"][0]["resources"]["limits"][hosts.L40S]
-    return f"Running on {spec['nodeName']} with {units} x {hosts.L40S}, held since {since}"
+def _sell_the_rest(plane: ControlPlane) -> None:
+    api = plane.api
+    console.print()
+    with _step("globex has no reservation, and creates a Deployment of 4 such pods"):
+        _deploy(api, "globex", "train", 4)
+        _wait_running(api, "globex", "train", 2)
+        wait_for(lambda: _claims_in(api, "globex") == ["Attached"] * 2 + ["Capacity"] * 2, "the binder's verdicts")
+    _detail("2 run on demand. 2 wait, unbilled: the idle GPUs are acme's.")
+    _show(plane, "nodes", "how full each node is")
 
 
-def _stop_renderer(api: Api) -> str:
-    api.delete("Pod", "renderer", "acme")
-    api.wait_gone("Pod", "renderer", "acme")
-    return str(api.wait_for_phase("GPUClaim", "render", "Bound", "acme")["status"]["nodeName"])
+def _resell_idle_gpus(plane: ControlPlane) -> None:
+    api = plane.api
+    console.print()
+    with _step("globex runs 2 more pods on those idle GPUs, with priorityClassName: gpuhold-spot"):
+        _deploy(api, "globex", "batch", 2, **on_demand.SPOT)
+        _wait_running(api, "globex", "batch", 2)
+        time.sleep(SPOT_SECONDS)
+    before = _running_pods(api)
+    with _step("acme scales to 5 pods, and gets its GPUs back"):
+        api.patch("Deployment", "serve", {"spec": {"replicas": 5}}, "acme")
+        _wait_running(api, "acme", "serve", 5)
+    _detail(f"The scheduler preempted only {', '.join(sorted(before - _running_pods(api)))}.")
+
+
+def _deploy(api: Api, tenant: str, name: str, replicas: int, **spec: object) -> None:
+    pod = objects.pod(name, {hosts.NVIDIA_GPU: GPUS_OF_A_POD}, namespace=tenant, **spec)
+    api.create(workloads.controller("Deployment", pod, replicas=replicas))
+
+
+def _wait_running(api: Api, tenant: str, name: str, count: int) -> None:
+    def running() -> bool:
+        return len(api.list("Pod", tenant, labels=f"app={name}", fields="status.phase=Running")) == count
+
+    wait_for(running, f"{count} running pods of {tenant}/{name}")
+
+
+def _running_pods(api: Api) -> set[str]:
+    pods = api.list("Pod", fields="status.phase=Running")
+    return {f"{each['metadata']['namespace']}/{each['metadata']['name']}" for each in pods}
+
+
+def _claims_in(api: Api, tenant: str) -> list[str]:
+    """Why each waits, or else its phase."""
+    claims = (each for each in api.list("GPUClaim", tenant) if "status" in each)
+    return sorted(objects.condition(each, "Waiting").get("reason") or each["status"]["phase"] for each in claims)
 
 
 def _detail(text: str) -> None:
     for line in textwrap.wrap(text, min(console.width, WIDEST) - 4):
         console.print(f"    {line}", style="dim")
-
-
-def _decided(claim: Object) -> bool:
-    return claim["status"]["phase"] == "Bound" or bool(objects.condition(claim, "Waiting"))
-
-
-def _catalog_is_current(api: Api) -> bool:
-    """A class's status follows a moment behind the claims."""
-    devices = [device for node in api.list("GPUNode") for device in node["status"]["devices"]]
-    unused = sum(device["allocatable"] for device in devices if "usedBy" not in device)
-    held = sum(claim["spec"]["count"] for claim in api.list("GPUClaim") if claim["status"]["phase"] == "Bound")
-    free = [each.get("status", {}).get("free") for each in api.list("GPUClass")]
-    return None not in free and bool(sum(free) == unused - held)
 
 
 @contextmanager

@@ -11,11 +11,14 @@ from lab.fleet import Fleet
 from lab.waiting import eventually, wait_for
 
 # Files that install with the same variables share one recording.
-VARIABLES = {"binder_raw_resource_names": "on-demand", "binder_exempt_namespaces": "raw, vendor"}
+VARIABLES = {"binder_raw_resource_names": "on-demand"}
 FLAG = "--gpu-raw-resource-names=on-demand"
 
 RESERVATION_LABEL = "gpu.cozystack.io/reservation"
 NO_RESERVATION = {RESERVATION_LABEL: "none"}
+SPOT = {"priorityClassName": "gpuhold-spot"}
+# Laid over a stored pod's spec, it takes the priority away.
+NO_PRIORITY = dict.fromkeys(["priorityClassName", "priority", "preemptionPolicy"])
 BILLING = "gpu.cozystack.io/billing"
 
 
@@ -26,7 +29,8 @@ class OnDemandFleet(Fleet):
         self, api: Api, name: str, nodes: dict[str, int], kubelets: ExitStack | None = None, **class_spec: object
     ) -> None:
         super().__init__(api, name, nodes, kubelets, **class_spec)
-        self.rival, self.free_share = f"{name}-rival", f"gpuhold.free.{name}.{self.resource}"
+        self.rival = f"{name}-rival"
+        self.free_share, self.spot_share = (f"gpuhold.{kind}.{name}.{self.resource}" for kind in ("free", "spot"))
         api.create(objects.namespace(self.rival))
         wait_for_the_webhook(api, self.resource, self.rival)
 

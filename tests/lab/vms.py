@@ -136,7 +136,7 @@ def launcher_pod(instance: Object, *, temporary: bool = False) -> Object:
             "containers": [{"name": "compute", "image": "virt-launcher", "resources": resources}],
             "nodeSelector": spec.get("nodeSelector", {}) | SCHEDULABLE,
             "volumes": list(filter(None, map(_pod_volume, spec.get("volumes", [])))),
-            **{field: spec[field] for field in ("affinity", "tolerations") if field in spec},
+            **{field: spec[field] for field in ("affinity", "tolerations", "priorityClassName") if field in spec},
         },
     }
 

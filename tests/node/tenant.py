@@ -12,10 +12,10 @@ HELD_SHARE = "gpuhold.held.default.team"
 _SCRIPT = "/busybox ls /dev/gpu; test -c /dev/gpu/* && exec /busybox sleep 86400"
 
 
-def _pod(name, limits, **metadata):
+def _pod(name, limits, **more):
     container = {"name": "main", "image": BUSYBOX_IMAGE, "command": ["/busybox", "sh", "-c", _SCRIPT]}
     containers = [container | {"resources": {"limits": limits}}]
-    return objects.pod(name, containers=containers, terminationGracePeriodSeconds=1, **metadata)
+    return objects.pod(name, containers=containers, terminationGracePeriodSeconds=1, **more)
 
 
 def consumer(name, claim):
@@ -30,6 +30,10 @@ def plain_pod(name):
 
 def on_demand_pod(name):
     return _pod(name, {L40S: "1"}, labels={"gpu.cozystack.io/reservation": "none"})
+
+
+def spot_pod(name):
+    return _pod(name, {L40S: "1"}, labels={"app": "spot"}, priorityClassName="gpuhold-spot")
 
 
 def wait_running(api, name):

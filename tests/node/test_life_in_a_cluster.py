@@ -13,6 +13,7 @@ from lab import objects
 from lab.ansible import CHECKOUT
 from lab.api import ApiError
 from lab.binder import NAMESPACE, USER
+from lab.delays import check_delay, write_times
 from lab.hosts import L40S
 from lab.waiting import eventually, wait_for
 from node import registry, tenant
@@ -132,6 +133,39 @@ def test_plain_pods_get_devices_on_a_reservation_and_on_demand(api, node):
     wait_for_shares(api, held=2, free=4)
     assert KEEP_NODE in api.get("Node", NAME)["metadata"]["annotations"]
     assert "gpuhold." not in json.dumps(api.get("GPUNode", NAME)["status"])
+
+
+def test_spot_pods_fill_the_idle_gpus_and_one_hands_its_device_to_the_reservations_pod(api, control_plane, node):
+    def device_of(name):
+        wait_running(api, name)
+        return wait_for(lambda: node.output("default", name).strip(), "the container's output")
+
+    (gpu_class,) = api.list("GPUClass")
+    claims = len(api.list("GPUClaim"))
+    with pods_keep_running(api):
+        api.patch("GPUClass", gpu_class["metadata"]["name"], {"spec": {"spot": True}})
+        tenant.scale(api, 3)
+        wait_for(lambda: tenant.held_share(api) == 3 and len(tenant.shares(api)) == 3, "the held and the spot share")
+        names = [f"spot-{number}" for number in range(4)]
+        for name in names:
+            api.create(tenant.spot_pod(name))
+        on_device = {device_of(name): name for name in names}
+
+        api.create(tenant.plain_pod("owner"))
+        preempted = on_device[device_of("owner")]
+        staying = api.list("Pod", labels="app=spot", fields="status.phase=Running")
+        assert {pod["metadata"]["name"] for pod in staying} == set(names) - {preempted}
+        left = write_times(control_plane, "patch", "pods/status", "default", preempted)[-1]
+        (placed,) = write_times(control_plane, "create", "pods/binding", "default", "owner")
+        check_delay("the reservation's pod after the spot pod had left", left, placed)
+
+        for name in {"owner", *names} - {preempted}:
+            api.delete("Pod", name)
+        api.patch("GPUClass", gpu_class["metadata"]["name"], {"spec": {"spot": False}})
+        tenant.scale(api, 2)
+        wait_for(lambda: len(api.list("GPUClaim")) == claims, "the spot pods' claims and the third block to go", SLOW)
+        wait_for_shares(api, held=2, free=4)
+        wait_for(lambda: len(api.list("Pod", "default")) == 4, "the deleted pods to go", SLOW)
 
 
 def test_the_metrics_service_leads_to_every_series_that_the_alerts_read(api):
