@@ -29,7 +29,6 @@ _FOLDERS = {
     "GPUAccount": "gpu.cozystack.io/gpuaccounts",
     "GPUBudget": "gpu.cozystack.io/gpubudgets",
     "GPUNode": "gpu.cozystack.io/gpunodes",
-    "GPUUsageRecord": "gpu.cozystack.io/gpuusagerecords",
 }
 _PUTS_PER_TRANSACTION = 100
 # Then the API server's cache catches up. If it fell far behind, it would drop its watchers.

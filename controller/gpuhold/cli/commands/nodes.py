@@ -14,8 +14,8 @@ from gpuhold.cli.output import Block, Cell, Field, Report, Table, draws_blocks
 from gpuhold.cli.session import FLEET, Session
 from gpuhold.cli.views import claims
 from gpuhold.cli.views.cards import Health, HostStatus, card_health, decode_host_report
-from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, maintenance_end, occupancies
 from gpuhold.cli.views.earmarks import awaited_units, earmark_summary
+from gpuhold.cli.views.occupancy import Occupancy, find_nodes, gpu_names, maintenance_end, occupancies
 from gpuhold.cli.views.reservations import holdings_of, user_names
 from gpuhold.rules.cache.missing_units import working_units
 from gpuhold.rules.cache.view import View
