@@ -26,6 +26,8 @@ def _why_it_must_go(view: View, pod: Pod) -> str:
         return f"PodDisruptionBudget {budget.name} selects it, so the scheduler would preempt other pods in its place"
     for share in map(parse_share, pod.shares):
         gpu_class = view.classes.get(share.class_name)
+        if pod.gated and not gpu_class:
+            continue  # A restore brings pods before their classes.
         if not (pod.node or (gpu_class and gpu_class.spec.spot)):
             return f"it had not started, and class {share.class_name} no longer sells spot"
         if gpu_class and gpu_class.resource != share.resource:
