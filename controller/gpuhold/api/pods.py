@@ -95,8 +95,8 @@ class Pod(Consumer, kw_only=True, frozen=True):
         return [gate for gate in self.constraints.gates if gate != names.SCHEDULING_GATE]
 
     @property
-    def free_shares(self) -> dict[str, int]:
-        """Only an on-demand pod has any. Those of a spot pod are spot shares."""
+    def class_shares(self) -> dict[str, int]:
+        """The free shares of an on-demand pod, or the spot shares of a spot pod. Other pods have none."""
         return {name: units for name, units in self.shares.items() if parse_share(name).class_name}
 
     @property

@@ -123,7 +123,7 @@ def _consumer(view: View, pod: Pod, gpus: set[str], eviction: Eviction, why: str
         "units": sum(gpu_requests(pod, gpus).values()),
         "claims": sorted(view.claims[key].name for key in view.claims_of_consumer[pod.consumer_uid]),
         "reservations": sorted(key.partition("/")[2] for key in draws_of(pod)),
-        "onDemand": bool(pod.free_shares),
+        "onDemand": bool(pod.class_shares),
         "eviction": eviction,
         "why": why or None,
     }

@@ -69,7 +69,7 @@ def _refused_by_the_scheduler(name: str, pod: Pod) -> Waiter | None:
     if busy := [each.class_name for share, each in shares.items() if each.spot and lacking & {share, each.resource}]:
         message = f"it is a spot pod, and too few GPUs of class {busy[0]} are idle: {scheduler_says(pod)}"
         return Waiter(name, NO_IDLE_GPUS, message)
-    where = "on every node" if pod.free_shares else "on its claims' node"
+    where = "on every node" if pod.class_shares else "on its claims' node"
     return Waiter(name, UNSCHEDULABLE, f"the scheduler refuses it {where}: {scheduler_says(pod)}")
 
 

@@ -78,7 +78,7 @@ class Carriers:
             return
         self.on_node.add(pod.node, pod.key)
         # A tenant can write any node into a volume claim, so that counts for nothing but its own blocks.
-        if place := pod.node or ("" if pod.free_shares else volume_node):
+        if place := pod.node or ("" if pod.class_shares else volume_node):
             self.places[pod.key] = place
             self._count(pod, place, +1)
         if not (pod.node or pod.constraints.gates or pod.deleted):

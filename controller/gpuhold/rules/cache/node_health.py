@@ -171,7 +171,7 @@ class NodeHealth:
             return 0
         carriers = self._view.carriers_on(node)
         users = {
-            user for pod in carriers for user, _, _ in pod.requests_by_user() if user != pod.uid or pod.free_shares
+            user for pod in carriers for user, _, _ in pod.requests_by_user() if user != pod.uid or pod.class_shares
         }
         return account.raw - sum(max(account.balances.get(user, 0), 0) for user in users)
 

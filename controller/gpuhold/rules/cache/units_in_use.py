@@ -27,7 +27,7 @@ def units_in_use(view: View, node: str, resource: str) -> UnitsInUse:
             if name == resource and user != pod.consumer_uid:
                 reservations.add(user)
                 running += units
-            elif name == resource and pod.free_shares:
+            elif name == resource and pod.class_shares:
                 on_demand.add(user)
     beyond_blocks, unattached = (
         sum(max(account.balances.get(user, 0), 0) for user in users) for users in (reservations, on_demand)

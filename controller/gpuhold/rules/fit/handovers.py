@@ -70,7 +70,7 @@ class Ungate(NamedTuple):
             return None
         for node in nodes.intersection(view.marks_due_since):
             wanted = wanted_shares(view, config, node)
-            if any(view.nodes[node].shares.get(share) != wanted.get(share) for share in self.pod.free_shares):
+            if any(view.nodes[node].shares.get(share) != wanted.get(share) for share in self.pod.class_shares):
                 return None
         return view.share_history.all_seen(self._changes_that_matter(view, nodes))
 
@@ -79,7 +79,7 @@ class Ungate(NamedTuple):
 
     def _changes_that_matter(self, view: View, own_nodes: set[str]) -> Iterator[ShareChange]:
         """The scheduler could place the pod by the higher value, on units that are held or that kubelet refuses."""
-        for share in self.pod.free_shares:
+        for share in self.pod.class_shares:
             coming = view.set_aside.for_pods(parse_share(share).class_name)
             for change in view.share_history.of(share):
                 is_needed = view.carriers.requested(change.node, share) + coming > min(change.before, change.after)
@@ -97,7 +97,7 @@ def handovers_of(view: View, config: Config, writes: Iterable[Write], now: datet
             found.update(_of_reservation(view, view.reservations[write.ref.key], write.reservation_status))
         elif write.kind is kinds.POD and write.verb is Verb.PATCH:
             pod = view.pods[write.ref.key]
-            if pod.gated and pod.free_shares and not pod.is_spot:
+            if pod.gated and pod.class_shares and not pod.is_spot:
                 found[pod.key] = Ungate(pod, now)
     return list(found.values())
 

@@ -100,7 +100,7 @@ def request_matches_claims(view: View, config: Config, consumer: Consumer, pod: 
 
 def shares_match_templates(view: View, config: Config, consumer: Consumer, pod: Pod) -> Refusal | None:
     """Otherwise the scheduler would count other units than those that are budgeted and billed."""
-    if not pod.free_shares or any(
+    if not pod.class_shares or any(
         each.class_name not in view.classes for each in consumer.references if not each.claim
     ):
         return None
@@ -108,7 +108,7 @@ def shares_match_templates(view: View, config: Config, consumer: Consumer, pod: 
     for each in consumer.references:
         resource = "" if each.claim else view.classes[each.class_name].resource
         wanted[class_share(each.class_name, resource, spot=pod.has_spot_priority)] += each.units
-    if consumer.uid == pod.uid and wanted == Counter(pod.free_shares):
+    if consumer.uid == pod.uid and wanted == Counter(pod.class_shares):
         return None
     message = "the pod's gpuhold resources do not match its claimTemplates and priority; create it again without them"
     return Refusal(Reason.REQUEST_MISMATCH, message)

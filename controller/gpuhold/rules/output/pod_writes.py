@@ -10,7 +10,7 @@ from gpuhold.rules.output.writes import Write, create, patch
 
 
 def create_template_claim(consumer: Consumer, key: str, reference: Reference) -> Write:
-    pod = consumer if isinstance(consumer, Pod) and consumer.free_shares else None
+    pod = consumer if isinstance(consumer, Pod) and consumer.class_shares else None
     owner = {"apiVersion": consumer.kind.api_version, "kind": consumer.kind.name, "name": consumer.name}
     annotations = {
         names.WAIT_ANNOTATION: "true",

@@ -25,7 +25,7 @@ def start_pods(context: Context) -> Plan:
 def _start(context: Context, consumer: Consumer) -> Plan:
     pods = context.view.pods_of(consumer.uid)
     pod = next((each for each in pods if each.gated and not each.finished and not each.deleted), None)
-    return _PinnedPod(context, consumer, pod).plan() if pod and not pod.free_shares else NOTHING
+    return _PinnedPod(context, consumer, pod).plan() if pod and not pod.class_shares else NOTHING
 
 
 class _PinnedPod(GatedPod):

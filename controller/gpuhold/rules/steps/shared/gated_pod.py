@@ -57,7 +57,7 @@ class GatedPod(ABC):
 
     def _wait_for_orders(self) -> Plan | None:
         """None if all its new orders pass the checks. Otherwise none is placed."""
-        admitted, refused = admit(self._context, self._orders, self._key if self._pod.free_shares else None)
+        admitted, refused = admit(self._context, self._orders, self._key if self._pod.class_shares else None)
         if len(admitted) == len(self._orders):
             return None
         for claim in self._orders:

@@ -5,4 +5,4 @@ from gpuhold.rules.steps.shared.context import Context
 
 
 def on_demand_pods(context: Context) -> list[Pod]:
-    return [each for each in context.consumers if isinstance(each, Pod) and each.free_shares]
+    return [each for each in context.consumers if isinstance(each, Pod) and each.class_shares]

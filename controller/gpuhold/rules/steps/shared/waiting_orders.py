@@ -38,7 +38,7 @@ def waiting_for_units(context: Context, orders: list[Claim]) -> WaitingOrders | 
         return NOTHING
     pods = (pod for each in context.consumers for pod in view.pods_of(each.uid))
     pod = next((each for each in pods if not (each.node or each.deleted or each.finished)), None)
-    key = queue_key(view, [pod] if pod and pod.free_shares else orders, Stage.ORDER)
+    key = queue_key(view, [pod] if pod and pod.class_shares else orders, Stage.ORDER)
     # An order that lacks both units and budget may go on saying Capacity. Budgets count an ungated pod already.
     for claim in orders if not pod or pod.gated else ():
         if overrun := next(overruns(trial, claim, view.classes[claim.class_name]), None):
