@@ -79,6 +79,15 @@ def test_a_spot_pod_adds_its_units_and_its_cost_and_holds_nothing():
     }
 
 
+def test_earmarked_units_are_not_free():
+    orders = gpu_claim("small", "l40s", 1), gpu_claim("whole", "l40s", 4, wait=True)
+    cluster = on_demand_cluster(gpu_class("l40s", earmarkAfter="30m"), *orders, nodes=1)
+    gauges = ("free", "largest_order", "earmarked")
+    assert [scrape(cluster)[name] for name in gauges] == [3, 3, 0]
+    cluster.wait(HOUR)
+    assert [scrape(cluster)[name] for name in gauges] == [0, 0, 3]
+
+
 def test_a_pod_whose_claim_is_yet_to_be_attached_is_not_raw():
     cluster = on_demand_cluster()
     cluster.submit("p")

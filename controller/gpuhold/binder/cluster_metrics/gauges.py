@@ -54,6 +54,7 @@ MAINTENANCE = _class.add("gpuhold_maintenance_units", "Units of nodes under main
 RAW = _class.add("gpuhold_raw_units", "Units that pods use without a claim or a share.")
 ON_DEMAND = _class.add("gpuhold_on_demand_units", "Units that are held for as long as one pod or VM runs.")
 SPOT = _class.add("gpuhold_spot_units", "Units that spot pods run on. They may also be held, or free.")
+EARMARKED = _class.add("gpuhold_earmarked_units", "Units that nobody holds, and are kept for a waiting order.")
 BOOKED = _class.add("gpuhold_booked_units", "Units of all bookings for a later start, whenever that is.")
 
 WAITING_ORDERS = _Group("class", "reason").add("gpuhold_waiting_orders", "Claims and reservations that are Waiting.")

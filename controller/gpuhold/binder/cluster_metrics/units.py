@@ -13,6 +13,7 @@ from gpuhold.binder.cluster_metrics.gauges import Values
 from gpuhold.rules.cache.blocks import figures, sort_blocks
 from gpuhold.rules.cache.heartbeats import heartbeat_due
 from gpuhold.rules.cache.missing_units import units_when_repaired, working_units
+from gpuhold.rules.cache.queues import units_on_sale
 from gpuhold.rules.cache.units_in_use import units_in_use
 from gpuhold.rules.cache.view import View
 
@@ -40,9 +41,10 @@ def count_node(values: Values, view: View, node: Node, now: datetime) -> None:
 
 
 def count_class(values: Values, view: View, gpu_class: GPUClass, now: datetime) -> None:
-    labels, free = (gpu_class.name,), view.free_units(gpu_class.name)
-    values[gauges.FREE][labels] = 0 if gpu_class.deleted else free.total
-    values[gauges.LARGEST_ORDER][labels] = 0 if gpu_class.deleted else min(free.largest, gpu_class.max_count)
+    labels, on_sale = (gpu_class.name,), units_on_sale(view, gpu_class.name)
+    values[gauges.FREE][labels] = 0 if gpu_class.deleted else on_sale.free
+    values[gauges.LARGEST_ORDER][labels] = 0 if gpu_class.deleted else min(on_sale.largest, gpu_class.max_count)
+    values[gauges.EARMARKED][labels] = view.free_units(gpu_class.name).total - on_sale.free
 
 
 def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None:
