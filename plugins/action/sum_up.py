@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -32,7 +33,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         )
         context = target["contexts"].get(task_vars["inventory_hostname"], target["context"])
         try:
-            with closing(ApiClient(self._task.args["kubeconfig"], context)) as client:
+            with (
+                TemporaryDirectory() as keys,
+                closing(ApiClient(self._task.args["kubeconfig"], context, key_folder=keys)) as client,
+            ):
                 self._read(client, standing, task_vars)
         except KindNotServedError:
             standing.installed = False

@@ -41,9 +41,18 @@ class ApiClient:
     Credentials are loaded at the first request, and again when they are old or a request failed because of
     them or the connection, so a long-lived client follows their rotation. A request that finds the server busy is
     sent again. Threads may share a client.
+
+    The library copies a kubeconfig's inline keys to temporary files, and removes them in an exit handler. A forked
+    process runs no such handler, so it names a `key_folder` that it removes itself.
     """
 
-    def __init__(self, kubeconfig: Kubeconfig = None, context: str | None = None, timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        kubeconfig: Kubeconfig = None,
+        context: str | None = None,
+        timeout: float = 30.0,
+        key_folder: str | None = None,
+    ) -> None:
         self.timeout = timeout
         # By the monotonic clock. No request starts after it, or waits beyond it.
         self.deadline = math.inf
@@ -51,6 +60,7 @@ class ApiClient:
         self.repeats_requests = True
         self._kubeconfig = kubeconfig
         self._context = context
+        self._key_folder = key_folder
         self._client: Any = None
         self._loaded_at = 0.0
         self._lock = RLock()
@@ -166,7 +176,7 @@ class ApiClient:
         if time.monotonic() - self._loaded_at > CREDENTIALS_MAX_AGE:
             self.close()
         if self._client is None:
-            configuration = load_configuration(self._kubeconfig, self._context)
+            configuration = load_configuration(self._kubeconfig, self._context, self._key_folder)
             from kubernetes import client
 
             configuration.retries = retry_policy(lambda: self._time_left() if self.repeats_requests else 0)

@@ -46,7 +46,7 @@ def is_encrypted(path: str) -> bool:
     return False
 
 
-def load_configuration(kubeconfig: Kubeconfig, context: str | None) -> Any:
+def load_configuration(kubeconfig: Kubeconfig, context: str | None, key_folder: str | None = None) -> Any:
     """Use what was given, else KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount."""
     try:
         from kubernetes import client, config
@@ -67,7 +67,7 @@ def load_configuration(kubeconfig: Kubeconfig, context: str | None) -> Any:
         except (config.ConfigException, OSError):
             raise ClusterError(f"There is no kubeconfig and no ServiceAccount token. {_HOW_TO_CHOOSE}") from None
     else:
-        _load(source, _choose(source, context).context, configuration)
+        _load(source, _choose(source, context).context, configuration, key_folder)
     return configuration
 
 
@@ -138,12 +138,13 @@ def _entries(documents: list[Any], kind: str) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _load(source: Kubeconfig, context: str, configuration: Any) -> None:
+def _load(source: Kubeconfig, context: str, configuration: Any, key_folder: str | None) -> None:
     from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
     try:
         content = KubeConfigMerger(source).config if isinstance(source, str) else source
-        KubeConfigLoader(content, active_context=context, config_base_path=None).load_and_set(configuration)
+        loader = KubeConfigLoader(content, active_context=context, config_base_path=None, temp_file_path=key_folder)
+        loader.load_and_set(configuration)
     except Exception:
         raise _incomplete(source, context) from None
 
