@@ -22,6 +22,7 @@ LAB_FOLDER = pytest.StashKey[Path]()
 FAILED = pytest.StashKey[bool]()
 # The workers take whole files. One of these, begun last, would keep a worker busy long after the others.
 LONGEST_FILES = (
+    "test_killed_runs",
     "test_molecule",
     "test_demo",
     "test_catalog",
@@ -36,6 +37,9 @@ LONGEST_FILES = (
     "test_install",
     "test_agent_role",
     "test_chaos",
+    "test_bad_day",
+    "test_agent",
+    "test_choosing_the_cluster",
 )
 
 

@@ -158,8 +158,9 @@ def test_explain_shows_an_administrator_budgets_and_nodes_and_a_tenant_neither(a
     assert rows[-3:] == ["why-2 4 cordoned", "why-3 2 has only 2 of why in all", "why-1 1 3 short of why (3 held)"]
     own = why.tenant("explain big")
     assert "Waits: Capacity: no node has room for 4 units" in own.rows[2]
-    assert own.rows[3:5] == [
+    assert own.rows[3:6] == [
         "Class: 3 units free; the largest order that fits now is 2",
+        "Line: place 1 of 1",
         "Fix: release it and order 2 or fewer",
     ]
     assert (own.status, "why-" in own.out, "nodes" in why.tenant.json("explain big")) == (0, False, False)

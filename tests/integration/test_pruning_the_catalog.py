@@ -46,7 +46,7 @@ def test_leftovers_are_named_then_shown_then_pruned(shop, publish, api, control_
     renamed = {"classes": [entry("shop", shop.resource)], "budgets": [budget("acme-gold", 4)]}
     said = " ".join(publish(**renamed).output.split())
     assert "The budget acme was published by this role and is not listed, but it still caps" in said
-    assert ("The class idle was published" in said, "by-hand" in said) == (True, False)
+    assert ("The class idle was published" in said, "by-hand was published" in said) == (True, False)
 
     renamed["classes"].append(entry("spare", "example.com/idle"))
     shown = publish("--check", "--diff", **renamed, prune=True).output

@@ -337,7 +337,8 @@ def test_without_the_webhooks_policies_still_keep_the_spot_share_and_price_to_sp
 
     for change in (on_demand.NO_PRIORITY, {"terminationGracePeriodSeconds": 31}):
         wait_refused(api, body | {"spec": admitted["spec"] | change}, "a spot share needs priorityClassName")
-    wait_refused(api, fleet.pod("p") | {"spec": admitted["spec"]}, "has not passed the webhook")
+    # Two policies refuse it, and the API server names either.
+    wait_refused(api, fleet.pod("p") | {"spec": admitted["spec"]}, "the webhook of gpu-binder")
     assert shares_of(dry_run(api, body | {"spec": admitted["spec"]})) == {fleet.spot_share: 1}
 
     wait_refused(tenant("bare"), gpu_claim("c", "bare", namespace="bare", spot=True), "cannot be spot")

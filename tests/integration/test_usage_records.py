@@ -55,7 +55,8 @@ def test_bind_move_loss_rebind_and_deletion_leave_two_records(api, control_plane
 
     records = fleet.records()
     times = [record.pop(end) for record in records for end in ("from", "until")]
-    assert records == [{"namespace": ending, "claim": "held", "claimUID": uid, "className": ending, "count": 2}] * 2
+    record = {"namespace": ending, "claim": "held", "claimUID": uid, "className": ending, "count": 2, "type": "Held"}
+    assert records == [record] * 2
     for recorded, (earliest, latest) in zip(times, (bind, loss, rebind, deletion), strict=True):
         assert earliest <= recorded <= latest
     if gate:

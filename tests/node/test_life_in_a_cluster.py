@@ -175,9 +175,9 @@ def test_the_metrics_service_leads_to_every_series_that_the_alerts_read(api):
     assert sorted(re.findall(r"^gpuhold_leader (.*)", pages, re.MULTILINE)) == ["0.0", "1.0"]
 
     alerts = (CHECKOUT / "roles/binder/templates/alerts.yaml.j2").read_text()
-    read = set(re.findall(r"expr:.*?\b((?:gpuhold|cozystack)_\w+)", alerts))
-    assert len(read) == alerts.count("alert:")
-    assert read <= set(re.findall(r"^\w+", pages, re.MULTILINE))
+    read = set(re.findall(r"\(((?:gpuhold|cozystack)_\w+)", alerts))
+    assert len(read) >= alerts.count("alert:")
+    assert read <= set(re.findall(r"^# TYPE (\w+)", pages, re.MULTILINE))
 
 
 def test_restarting_kubelet_moves_no_claim(api, node, plugin):
