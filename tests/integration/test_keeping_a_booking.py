@@ -45,6 +45,7 @@ def test_it_is_active_on_time_after_backfill_a_failed_node_and_a_new_leader(api,
 
     fleet = OnDemandFleet(api, "week", dict.fromkeys("abcd", 4), kubelets)
     budget = objects.gpu_budget("week", {}, {"kubernetes.io/metadata.name": "week"})
+    del budget["spec"]["limits"]
     budget["spec"]["maxAdvance"] = "30d"
     api.create(budget)
     start = datetime.now(UTC).replace(microsecond=0) + timedelta(weeks=1)

@@ -202,6 +202,7 @@ def refuse_every_extension(monkeypatch):
 @plant("time", "that are booked")
 def sell_booked_units(monkeypatch):
     monkeypatch.setattr(future_room.Timeline, "room_beside_bookings", lambda *_, **__: None)
+    monkeypatch.setattr("gpuhold.rules.fit.search.without_booked_nodes", lambda view, demand, name, nodes: nodes)
 
 
 @plant("time", "is not told of its risk")
