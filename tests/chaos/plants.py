@@ -106,7 +106,7 @@ def let_on_demand_pods_run_on_held_units(monkeypatch):
 
 @plant("exceeded by a bind", "exceeded by an ungating", "exceeded by a booking")
 def ignore_the_limits_of_budgets(monkeypatch):
-    monkeypatch.setattr(order_checks, "_overruns", lambda *_: iter(()))
+    monkeypatch.setattr(order_checks, "overruns", lambda *_: iter(()))
 
 
 plant(", and not ", check=at_rest.shares_equal_a_recount)(of_the_soak.offer_held_units)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from chaos import at_rest
 from chaos.aftermath import settles
 from chaos.churn import RESOURCES, Churn
+from chaos.history import SURELY_LATER
 from chaos.kubelets import kubelets
 from chaos.plants import PLANTS
 from chaos.run import BINDER_FLAGS, churning
@@ -18,6 +20,7 @@ from lab import objects
 from lab.ansible import CHECKOUT
 from lab.api import ApiError
 from lab.install import install
+from lab.paper_cluster import stamp
 from lab.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -78,7 +81,45 @@ def said(watcher, words):
     return any(words in each for each in watcher.violations)
 
 
-@pytest.mark.parametrize("name", [name for name, plant in PLANTS.items() if not plant.check])
+def book_all(api, watcher, name):
+    budget = objects.gpu_budget(name, {"total": 9}, {"kubernetes.io/metadata.name": name})
+    api.create(budget | {"spec": budget["spec"] | {"maxAdvance": "1d"}})
+    times = {"startAt": stamp(watcher.now + timedelta(hours=9)), "duration": "1h"}
+    api.wait_for("GPUAccount", "gpuhold", lambda found: found["status"]["budgets"], name)
+    api.create(objects.gpu_reservation("all", name, 4, namespace=name, wait=True, **times))
+    api.wait_for_phase("GPUReservation", "all", "Scheduled", name)
+
+
+def earmark_all(api, watcher, name):
+    api.create(objects.gpu_claim("in-the-way", name, namespace=name, wait=True))
+    api.wait_for_phase("GPUClaim", "in-the-way", "Bound", name)
+    api.create(objects.gpu_claim("all", name, 4, namespace=name, wait=True))
+    api.wait_for("GPUClaim", "all", lambda found: found["status"]["earmarks"], name)
+    known = watcher.now + 2 * SURELY_LATER
+    wait_for(lambda: datetime.now(UTC) > known, "the earmark to be older than any decision")
+
+
+# The churn keeps units for too short a time to show these bugs soon, so each gets a scene of its own.
+SCENES = {"sell_booked_units": book_all, "sell_earmarked_units": earmark_all}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_bug_that_sells_kept_units_is_caught(watcher, churn, binder, api, name):
+    own, (words,) = name.replace("_", "-"), PLANTS[name].complaints
+    with planted(binder, name):
+        api.create(objects.namespace(own))
+        api.create(objects.node(own, {f"x.io/{own}": 4}))
+        api.create(objects.gpu_class(own, f"x.io/{own}", earmarkAfter="1s"))
+        SCENES[name](api, watcher, own)
+        assert not said(watcher, words)
+        api.create(objects.gpu_claim("thief", own, namespace=own, wait=True))
+        wait_for(lambda: said(watcher, words), words)
+    for kind in ("GPUClaim", "GPUReservation"):
+        for each in api.list(kind, own):
+            api.delete(kind, each["metadata"]["name"], own)
+
+
+@pytest.mark.parametrize("name", [name for name, plant in PLANTS.items() if not (plant.check or name in SCENES)])
 def test_a_bug_is_caught_under_churn(watcher, churn, binder, name):
     complaints = PLANTS[name].complaints
     assert not any(said(watcher, each) for each in complaints), "the complaint came before the bug"

@@ -33,6 +33,8 @@ _EVENT_WRITES = 2
 _MANY_TASKS = 256
 _CROWDED_PAUSE = 1.0
 _PAUSE_AFTER_ERROR = 0.1
+# Deadlines follow the API server's clock, which can jump ahead while the loop sleeps, as when this machine was paused.
+_LONGEST_SLEEP = 2.0
 
 
 class Loop:
@@ -153,7 +155,7 @@ class Loop:
     async def _wait(self) -> None:
         alarm = None
         if deadline := self.planner.next_deadline:
-            seconds = (deadline - self._watcher.clock()).total_seconds()
+            seconds = min((deadline - self._watcher.clock()).total_seconds(), _LONGEST_SLEEP)
             alarm = asyncio.get_running_loop().call_later(seconds, self._watcher.news.set)
         try:
             await self._watcher.news.wait()

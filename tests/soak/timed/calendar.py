@@ -1,14 +1,15 @@
 """What is promised of a node's units at later times, worked out from the stored objects."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from lab.paper_cluster import START
 from soak import facts
 from soak.terms import NEVER, moment, status_time
 
 MARGIN = timedelta(minutes=5)
+# Before the soak's clock and the real one, by which the chaos run uses these functions.
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class Promise(NamedTuple):
@@ -46,7 +47,7 @@ def holds(objects, node, resource):
             order = objects.get(("GPUReservation", key), claim)
             if not facts.booked(order) and (not key or "startedAt" in order.get("status", {})):
                 owner = key or claim["status"].get("attachedTo", claim["metadata"])["uid"]
-                found.append(Promise(owner, claim["spec"]["count"], START, status_time(order, "grantedUntil")))
+                found.append(Promise(owner, claim["spec"]["count"], LONG_AGO, status_time(order, "grantedUntil")))
     return found
 
 
@@ -65,7 +66,7 @@ def excess(objects, node, resource, cards, pods):
 def room(objects, node, resource, free, start, end, others):
     """For a use in that time, beside the bookings in `others`. `free` is what is free now."""
     ending = [each for each in holds(objects, node, resource) if each.end != NEVER]
-    moments = [each.start for each in others if (start or START) <= each.start < end + MARGIN]
+    moments = [each.start for each in others if (start or LONG_AGO) <= each.start < end + MARGIN]
     lasting = free + sum(each.units for each in ending)
     rooms = [lasting - promised_at(when, ending + others) for when in [*moments, *filter(None, [start])]]
     return min(rooms if start else [free, *rooms])
