@@ -108,7 +108,7 @@ def _is_easy(storm, claim):
 def _share_hardware(storm, claims):
     """No host has two sorts of card."""
     classes = [storm.find("GPUClass", claim["spec"]["className"]) for claim in claims]
-    return len({each["spec"].get("hardware", {}).get("model") for each in classes}) <= 1
+    return len({each["spec"].get("hardware", {}).get("model") for each in classes if each}) <= 1
 
 
 def every_pod_that_can_start_has(storm):
@@ -119,16 +119,24 @@ def every_pod_that_can_start_has(storm):
             idle = all(_is_easy(storm, claim) and facts.phase(claim) == "Bound" for claim in claims)
             asked = {(claim["status"]["nodeName"], name) for claim in claims for name in facts.requests(pod) if idle}
             unchanged = idle and facts.held(claims) == {each: facts.requests(pod)[each[1]] for each in asked}
-            assert not unchanged, f"pod {facts.key_of(pod)} is still gated"
+            # A VM can tie its claims to one that stays on other hardware.
+            keys = set(facts.named(pod)).union(*(each for each in _sets_of_vms(storm) if each & {*facts.named(pod)}))
+            tied = filter(None, (storm.find("GPUClaim", key) for key in keys))
+            assert not (unchanged and _share_hardware(storm, tied)), f"pod {facts.key_of(pod)} is still gated"
 
 
-def every_set_is_on_one_node(storm):
+def _sets_of_vms(storm):
     sets = []
     for machine in storm.all("VirtualMachine"):
         members = set(facts.named(machine))
         sets = [each for each in sets if not each & members] + [
             members.union(*(each for each in sets if each & members))
         ]
+    return sets
+
+
+def every_set_is_on_one_node(storm):
+    sets = _sets_of_vms(storm)
     for members in sets + [
         {facts.key_of(claim)}
         for claim in storm.all("GPUClaim")

@@ -21,11 +21,13 @@ def a_large_order_is_served(storm):
     storm.wait(timedelta(seconds=15))
     kind = _add_a_large_one(storm, sizes)
     storm.wait(timedelta(seconds=20))
-    # The large one must be served before all those that were there before it have ended and been replaced.
-    for small in storm.random.sample(running, len(running)):
+    # A lagging scheduler can put a newcomer on earmarked units, so those that replace the first ones end too.
+    storm.random.shuffle(running)
+    for _ in range(2 * len(running)):
         if _is_served(storm.find(kind, "a/large")):
             break
-        next(stream)
+        running.append(next(stream))
+        small = running.pop(0)
         # A pod that a lagging scheduler has put on held units is gone already.
         if storm.find(*small):
             storm.delete(*small)

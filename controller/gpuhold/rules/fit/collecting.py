@@ -108,7 +108,10 @@ class CloserNode(Struct, frozen=True):
 
 
 class NobodyCollects(Struct, frozen=True):
+    """Not with this priority or a higher one. A collector whose own has been lowered may no longer be ahead."""
+
     class_name: str
+    priority: int
 
     @property
     def topics(self) -> tuple[str]:
@@ -119,7 +122,8 @@ class NobodyCollects(Struct, frozen=True):
         return None
 
     def is_met(self, view: View) -> bool:
-        return not view.earmarks.collectors(self.class_name)
+        collectors = map(view.get, view.earmarks.collectors(self.class_name))
+        return all(view.priority_of(each.namespace) < self.priority for each in collectors)
 
     def is_met_by(self, view: View, changes: Changes) -> bool:
         return self.is_met(view)

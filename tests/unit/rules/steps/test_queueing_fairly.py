@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.fit.order_checks import order_refusal
+from gpuhold.rules.steps.pipeline import decide
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
 from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node
 from lab.paper_shares import FREE, on_demand_cluster
@@ -213,3 +215,28 @@ def test_two_lost_claims_of_one_node_do_not_block_each_other():
     cluster.serve("n", 5)
     cluster.wait()
     assert cluster.where("a", "b") == ["n", "Lost:Capacity"]
+
+
+def test_a_collector_whose_priority_is_lowered_hands_over_to_an_older_order():
+    cluster = busy(*with_priority("gold", 5), gpu_claim("older", "l40s", 4))
+    cluster.add(gpu_claim("newer", "l40s", 4, namespace="gold"))
+    cluster.wait(2 * PATIENCE)
+    assert (earmarks(cluster, "older"), earmarks(cluster, "gold/newer")) == ({}, {"n0": 4})
+    cluster.patch("GPUBudget", "gold", {"spec": {"priority": 0}})
+    cluster.wait()
+    assert (earmarks(cluster, "older"), earmarks(cluster, "gold/newer")) == ({"n0": 4}, {})
+
+
+def test_a_pod_that_the_scheduler_refuses_for_something_else_earmarks_nothing_beside_another_collector():
+    """It would drop the earmark as soon as it had it, and so write for ever."""
+    cluster = on_demand_cluster(EARMARKING, nodes=1)
+    cluster.submit("big", 4)
+    cluster.pass_time()
+    refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    cluster.patch("Pod", "big", {"status": {"conditions": [refused]}})
+    cluster.wait(2 * PATIENCE)
+    (big,) = cluster.view.claims.values()
+    cluster.create(gpu_claim("other", "l40s"))
+    cluster.patch("GPUClaim", "other", {"status": {"earmarks": [{"nodeName": "n0", "units": 1}]}})
+    cluster.restart()
+    assert not decide(cluster.view, cluster.config, find_set(cluster.view, big.ref), cluster.now + 2 * PATIENCE).writes

@@ -80,6 +80,8 @@ def _revisit_holds(update: Update, namespace: str) -> None:
     for order in (*view.claims_in(namespace), *view.reservations_in(namespace)):
         if order.ref in store.lines:
             update_line(update, order.ref)
+        for earmark in order.status.earmarks or ():
+            changes.earmarks_changed(earmark.node_name, view.earmarks)
     changes.revisit_claims(store.claims_in_namespace[namespace])
     changes.revisit_reservations(store.reservations_in_namespace[namespace])
     changes.shares.update((each.node, None) for each in view.claims_in(namespace) if each.reservation and each.node)

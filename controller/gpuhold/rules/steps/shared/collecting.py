@@ -29,8 +29,9 @@ def collect(
         return {}, Plan(wake_at=due)
     for name in sorted({each.class_name for each in orders}):
         collectors = map(view.get, view.earmarks.collectors(name))
-        if any(rank_of(each, view.priority_of(each.namespace)) < rank for each in collectors):
-            return {}, wake_on(key, NobodyCollects(name))
+        first = min((rank_of(each, view.priority_of(each.namespace)) for each in collectors), default=rank)
+        if first < rank:
+            return {}, wake_on(key, NobodyCollects(name, -first.negated_priority))
     present = {each.node_name: each.units // orders[0].count for each in orders[0].status.earmarks or ()}
     if not (choice := closest_nodes(view, demand, blocks, present)):
         return {}, wake_on(key, CloserNode(demand, blocks))

@@ -46,7 +46,8 @@ def waiting_for_units(context: Context, orders: list[Claim]) -> WaitingOrders | 
         trial.order(claim)
     claims = context.live_claims
     demand = demand_of(view, claims, pod_demand(view, pod, claims) if pod else None, now=context.now)
-    if pod and not pod.gated and context.find_node(demand):
+    # Without regard to other orders' earmarks, or the answer would change whenever it gains or drops one of its own.
+    if pod and not pod.gated and context.find_node(replace(demand, goes_before_orders=True)):
         return NOTHING  # The scheduler refuses it for something else.
     return WaitingOrders(demand, key)
 
