@@ -40,6 +40,9 @@ def copy(model: Object, name: str, namespace: str = "", **status: object) -> Obj
     del metadata["resourceVersion"]
     if "writtenFor" in model["status"]:  # Or the binder would take it for a restored one.
         status["writtenFor"] = f"{metadata['namespace']}/{metadata['uid']}"
+    if "addresses" in model["status"]:  # Or every Node would answer to the first one's host name.
+        status["addresses"] = [{"type": "Hostname", "address": name}]
+        metadata["labels"] = metadata["labels"] | {"kubernetes.io/hostname": name}
     return model | {"metadata": metadata, "status": model["status"] | status}
 
 
@@ -93,5 +96,7 @@ def _base64(data: bytes) -> str:
 
 def _etcd(plane: ControlPlane, call: str, body: Object) -> None:
     reply = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/{call}", body=encode(body), timeout=120, retries=False)
-    if reply.status != 200:
+    # etcd answers so after some seconds, and finishes the deletion all the same.
+    is_slow = call == "deleterange" and b"request timed out" in reply.data
+    if reply.status != 200 and not is_slow:
         raise LabError(f"etcd refused {call}: {reply.data.decode()}")
