@@ -27,14 +27,18 @@ def earmarked_units_go_to_no_other_order(watcher, before, after):
     if not takes_units(before, after) or not _is_lone_order(watcher, before):
         return
     (node, resource), decided = facts.place(after), after["status"]["boundAt"]
+    holds = (each for each in firm_claims(watcher) if facts.holds(each) and not facts.is_on_demand(each))
+    held = facts.held(each for each in holds if each["status"]["boundAt"] < decided)
+    limits = watcher.history.limits
+    free = {name: limits[name, resource].highest_of_late - held[name, resource] for name in watcher.history.installed}
+    left = free.pop(node) - after["spec"]["count"]
+    # An order that fits elsewhere may have given up its earmark in a write that is still under way.
     earmarked = sum(
         units
         for (where, class_name, units), since in watcher.history.earmarks()
         if (where, class_name) == (node, after["spec"]["className"]) and since < decided
+        if units > max(free.values(), default=0)
     )
-    holds = (each for each in firm_claims(watcher) if facts.holds(each) and not facts.is_on_demand(each))
-    held = facts.held(each for each in holds if each["status"]["boundAt"] < decided)[node, resource]
-    left = watcher.history.limits[node, resource].highest_of_late - held - after["spec"]["count"]
     assert not earmarked or left >= earmarked, f"{facts.key_of(after)} is given units of {node} that are earmarked"
 
 
