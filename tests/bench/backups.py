@@ -16,6 +16,7 @@ from bench.report import Report
 from lab import objects
 from lab.ansible import SCRIPTS
 from lab.api import Object
+from lab.control_plane import ControlPlane
 from lab.errors import LabError
 from lab.process import isolated_environment
 
@@ -47,13 +48,16 @@ def backup(lab: Installation, options: Namespace, report: Report) -> None:
     _expect("skipped", [counts[kind]["skipped"] for kind in _KINDS], [claims, records])
 
     before = _holds(lab)
-    scenery.wipe(lab.plane, *_KINDS)
-    with lab.running() as binder:
-        counts = _measure(lab, report, "import", "import", str(file))
-        _expect("kept", [counts[kind]["kept"] for kind in _KINDS], [claims, records])
-        wait_quiet(binder)
-        report.figure("gpu-binder meanwhile", f"peak {peak_mib(binder):.0f} MiB")
-    _expect("holds that are as before", len(before & _holds(lab)), claims)
+    # Wiping this many objects would keep the API server from answering for minutes.
+    with ControlPlane(lab.plane.folder / "restored", audit=False) as plane:
+        new = Installation(plane)
+        new.fill(Size(nodes))
+        with new.running() as binder:
+            counts = _measure(new, report, "import", "import", str(file))
+            _expect("kept", [counts[kind]["kept"] for kind in _KINDS], [claims, records])
+            wait_quiet(binder)
+            report.figure("gpu-binder meanwhile", f"peak {peak_mib(binder):.0f} MiB")
+        _expect("holds that are as before", len(before & _holds(new)), claims)
 
 
 def _records(count: int) -> Iterator[Object]:

@@ -96,7 +96,5 @@ def _base64(data: bytes) -> str:
 
 def _etcd(plane: ControlPlane, call: str, body: Object) -> None:
     reply = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/{call}", body=encode(body), timeout=120, retries=False)
-    # etcd answers so after some seconds, and finishes the deletion all the same.
-    is_slow = call == "deleterange" and b"request timed out" in reply.data
-    if reply.status != 200 and not is_slow:
+    if reply.status != 200:
         raise LabError(f"etcd refused {call}: {reply.data.decode()}")
