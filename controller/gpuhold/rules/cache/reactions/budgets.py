@@ -2,7 +2,9 @@
 
 from gpuhold.api import kinds
 from gpuhold.api.catalog import Budget, BudgetTerms, Namespace
+from gpuhold.api.claims import Claim
 from gpuhold.api.cozystack import Tenant, tenant_chain
+from gpuhold.api.reservations import Reservation
 from gpuhold.api.usage import Account
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, TENANT_SCOPE, Scope
 from gpuhold.rules.cache.reactions.update import Update, either
@@ -77,7 +79,8 @@ def _set_budget_scope(update: Update, namespace: str, budget: str, scope: Scope 
 def _revisit_holds(update: Update, namespace: str) -> None:
     """A budget can also stop their pods from starting, end them, and change their places in line."""
     store, view, changes, _ = update
-    for order in (*view.claims_in(namespace), *view.reservations_in(namespace)):
+    orders: list[Claim | Reservation] = [*view.claims_in(namespace), *view.reservations_in(namespace)]
+    for order in orders:
         if order.ref in store.lines:
             update_line(update, order.ref)
         for earmark in order.status.earmarks or ():
