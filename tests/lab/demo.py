@@ -134,7 +134,7 @@ def _sell_the_rest(plane: ControlPlane) -> None:
     with _step("globex has no reservation, and creates a Deployment of 4 such pods"):
         _deploy(api, "globex", "train", 4)
         _wait_running(api, "globex", "train", 2)
-        wait_for(lambda: _claim_phases(api, "globex") == ["Attached"] * 2 + ["Pending"] * 2, "the binder's verdicts")
+        wait_for(lambda: _claims_in(api, "globex") == ["Attached"] * 2 + ["Capacity"] * 2, "the binder's verdicts")
     _detail("2 run on demand. 2 wait, unbilled: the idle GPUs are acme's.")
     _show(plane, "nodes", "how full each node is")
 
@@ -170,8 +170,10 @@ def _running_pods(api: Api) -> set[str]:
     return {f"{each['metadata']['namespace']}/{each['metadata']['name']}" for each in pods}
 
 
-def _claim_phases(api: Api, tenant: str) -> list[str]:
-    return sorted(each["status"]["phase"] for each in api.list("GPUClaim", tenant) if "status" in each)
+def _claims_in(api: Api, tenant: str) -> list[str]:
+    """Why each waits, or else its phase."""
+    claims = (each for each in api.list("GPUClaim", tenant) if "status" in each)
+    return sorted(objects.condition(each, "Waiting").get("reason") or each["status"]["phase"] for each in claims)
 
 
 def _detail(text: str) -> None:

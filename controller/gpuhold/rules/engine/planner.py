@@ -165,6 +165,10 @@ class Planner:
             return
         plan = decide(self.view, self.config, claim_set, now)
         self._stand_in_line(plan)
+        for owner, units in plan.set_aside.items():
+            # Another pod has landed in its place, and the place which that pod left must not go to a third.
+            if units and not self.view.has_set_aside_units(owner):
+                self._cache.set_aside(owner, units, now)
         if plan.queue_key and plan.queue_key <= key:
             for write in plan.writes:
                 if write.booking and write.ref in self.in_flight:

@@ -65,12 +65,14 @@ def _keep_room(context: Context, pod: Pod) -> Plan:
     volumes = filter(None, map(view.volume_claims.get, pod.constraints.volume_claims))
     if chosen := next((each.selected_node for each in volumes if each.selected_node), None):
         return combine(meanwhile, Plan(set_aside={pod.ref: _units_on(chosen, claims)}))
-    if view.set_aside.of(pod.ref):
-        # If another pod has taken its place, the next look finds it another.
-        return meanwhile if view.has_set_aside_units(pod.ref) else Plan(set_aside={pod.ref: {}}, wake_at=context.now)
+    had_a_place = bool(view.set_aside.of(pod.ref))
+    if had_a_place and view.has_set_aside_units(pod.ref):
+        return meanwhile
     key, demand = queue_key(context.view, [pod]), demand_of(view, claims, pod_demand(view, pod, claims))
     if node := context.find_node(demand):
         return combine(meanwhile, Plan(queue_key=key, set_aside={pod.ref: _units_on(node, claims)}))
+    if had_a_place:  # Another pod has taken it. The next look is without it.
+        return Plan(set_aside={pod.ref: {}}, wake_at=context.now)
     return combine(meanwhile, wake_on(key, NodeFits(demand)))
 
 

@@ -106,6 +106,25 @@ def test_a_pod_that_lands_in_anothers_place_lets_no_further_pod_pass():
     assert gated(cluster) == ["c"]
 
 
+@pytest.mark.parametrize("slow_kinds", [["Pod"], ["Pod", "GPUClaim"]], ids=["its ungating", "the write after that"])
+def test_nor_does_it_while_a_write_for_the_other_is_in_flight(slow_kinds):
+    cluster = on_demand_cluster(gpu_claim("held", "l40s", 1), size=1)
+    submit(cluster, "a", "b", "c")
+    cluster.delete("GPUClaim", "held")
+    writes = []
+    for kind in slow_kinds:
+        while not (writes and writes[0].kind.name == kind):
+            for write in writes:
+                cluster.send(write)
+            writes = cluster.step()
+            cluster.now += timedelta(milliseconds=100)
+    cluster.schedule("a", "n0")
+    cluster.pass_time()
+    cluster.send(*writes)
+    cluster.pass_time()
+    assert gated(cluster) == ["c"]
+
+
 def test_only_nodes_that_the_pod_allows_count():
     cluster = on_demand_cluster(size=1)
     submit(cluster, "a", "b", nodeSelector={"zone": "n1"})
