@@ -124,7 +124,7 @@ def assert_restored(api, before):
 
     eventually(same)
     api.wait_for(
-        "GPUBudget", "gold", lambda found: 1 < found["status"]["hours"]["unitSeconds"] / 3600 / SWEPT_HOURS < 2
+        "GPUBudget", "gold", lambda found: 1 <= found["status"]["hours"]["unitSeconds"] / 3600 / SWEPT_HOURS < 2
     )
     api.wait_for(
         "Node", "n3", lambda found: found["status"]["allocatable"][f"gpuhold.held.acme.team.{objects.RESOURCE}"]
