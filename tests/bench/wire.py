@@ -95,15 +95,22 @@ async def watching(plane: ControlPlane, kind: str, arrived: Callable[[Object], o
     """Sees only what changes from now on."""
     arrivals, path = Arrivals(), plane.api.path(kind, namespace="")
     version = plane.api.request("GET", path, limit="1")["metadata"]["resourceVersion"]
-    async with connect(plane) as wire, wire.session.get(f"{path}?watch=true&resourceVersion={version}") as reply:
+    async with connect(plane) as wire:
 
-        async def read() -> None:
-            async for line in reply.content:
-                found = decode(line)["object"]
-                if arrived(found):
-                    arrivals.note(found["metadata"]["name"])
+        async def open_watch(version: str) -> aiohttp.ClientResponse:
+            return await wire.session.get(f"{path}?watch=true&resourceVersion={version}")
 
-        reader = asyncio.create_task(read())
+        async def read(reply: aiohttp.ClientResponse, version: str) -> None:
+            while True:
+                async for line in reply.content:
+                    found = decode(line)["object"]
+                    version = found["metadata"]["resourceVersion"]
+                    if arrived(found):
+                        arrivals.note(found["metadata"]["name"])
+                # The API server ends a watch that falls behind, as one can when every core is busy.
+                reply = await open_watch(version)
+
+        reader = asyncio.create_task(read(await open_watch(version), version))
         try:
             yield arrivals
         finally:
