@@ -61,7 +61,9 @@ def _keep_room(context: Context, pod: Pod) -> Plan:
     claims = [claim for key in pod.claim_keys() if (claim := view.claims.get(key))]
     if until <= context.now or not claims:
         return combine(wait(claims, _UNSCHEDULABLE), Plan(set_aside={pod.ref: {}}))
-    meanwhile = Plan(wake_at=until)
+    # A new claim's first status can be the one with its node, which saves a write for each pod.
+    silent = (each for each in claims if not (each.status.phase or pod.unschedulable))
+    meanwhile = combine(Plan(wake_at=until), wait(silent, None))
     volumes = filter(None, map(view.volume_claims.get, pod.constraints.volume_claims))
     if chosen := next((each.selected_node for each in volumes if each.selected_node), None):
         return combine(meanwhile, Plan(set_aside={pod.ref: _units_on(chosen, claims)}))

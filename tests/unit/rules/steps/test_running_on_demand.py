@@ -51,6 +51,14 @@ def test_a_pod_is_attached_where_the_scheduler_put_it_and_billed_from_then_to_it
     assert not [write for write in cluster.writes[first:] if write.kind.name == "Node"]
 
 
+def test_a_pod_that_fits_costs_four_writes():
+    cluster = on_demand_cluster()
+    first = len(cluster.writes)
+    cluster.launch("p", "n1")
+    written = [write.kind.name for write in cluster.writes[first:] if not write.is_report]
+    assert written == ["GPUClaim", "Pod", "GPUClaim", "Pod"]
+
+
 @pytest.mark.parametrize("ending", ["finish", "remove"])
 @pytest.mark.parametrize("claim_is_deleted", [False, True])
 def test_a_pod_that_ran_for_a_second_while_no_binder_did_is_billed_once(ending, claim_is_deleted):
