@@ -48,7 +48,13 @@ def kept_from(objects, order, node):
 def kept_from_the_scheduler(objects, node, class_name, room):
     """An on-demand pod needs the free share to take what it has collected."""
     found = marks_on(objects, node, class_name)
-    return sum(each.units for each in found if not (facts.is_on_demand(each.owner) and each.units <= room))
+    served = [each for each in found if facts.is_on_demand(each.owner) and each.units <= room]
+    others = [each for each in found if each not in served]
+    kept = sum(each.units for each in others)
+    if not served:
+        return kept
+    left_over = room - max(each.units for each in served)
+    return max(min(kept, left_over), sum(each.units for each in others if each.is_for_a_loss))
 
 
 def _is_in_use(objects, claim):

@@ -4,6 +4,7 @@ from gpuhold.api import names
 from gpuhold.api.claims import Claim
 from gpuhold.api.nodes import Node
 from gpuhold.api.shares import free_share, held_share, parse_share, spot_share
+from gpuhold.rules.cache.earmarks import Purpose
 from gpuhold.rules.cache.future_room import timeline
 from gpuhold.rules.cache.ledger import add
 from gpuhold.rules.cache.view import View
@@ -52,13 +53,19 @@ def _free_units(view: View, node: str, class_name: str, resource: str) -> int:
 
 
 def _kept_from_the_scheduler(view: View, node: str, class_name: str, room: int) -> int:
-    """An on-demand pod needs the share itself, so its earmark is offered once all its units are there."""
-    kept = 0
+    """An on-demand pod needs the share itself, so its earmark is offered once all its units are there.
+
+    As at the gate, only a Lost claim's earmark on the same node then goes before it.
+    """
+    kept = for_lost_claims = offered = 0
     for each in view.earmarks_on(node, class_name):
-        owner = view.get(each.owner)
-        if not (isinstance(owner, Claim) and owner.on_demand and each.units[node] <= room):
-            kept += each.units[node]
-    return kept
+        owner, units = view.get(each.owner), each.units[node]
+        if isinstance(owner, Claim) and owner.on_demand and units <= room:
+            offered = max(offered, units)
+        else:
+            kept += units
+            for_lost_claims += units if each.purpose is Purpose.LOST else 0
+    return max(min(kept, room - offered), for_lost_claims) if offered else kept
 
 
 def annotation_changes(view: View, config: Config, node: Node) -> dict[str, str | None]:

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from gpuhold.rules.cache.node_marks import wanted_shares
 from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.fit.order_checks import order_refusal
 from gpuhold.rules.steps.pipeline import decide
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
 from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node
+from lab.paper_scenes import refuse
 from lab.paper_shares import FREE, on_demand_cluster
 
 PATIENCE = timedelta(minutes=30)
@@ -240,3 +242,27 @@ def test_a_pod_that_the_scheduler_refuses_for_something_else_earmarks_nothing_be
     cluster.patch("GPUClaim", "other", {"status": {"earmarks": [{"nodeName": "n0", "units": 1}]}})
     cluster.restart()
     assert not decide(cluster.view, cluster.config, find_set(cluster.view, big.ref), cluster.now + 2 * PATIENCE).writes
+
+
+def test_a_pod_gets_the_share_that_it_has_collected_although_another_order_has_earmarked_there_too():
+    """The gate lets it pass, so the scheduler must too."""
+    cluster = on_demand_cluster(EARMARKING, gpu_claim("held", "l40s"), nodes=1)
+    cluster.submit("big", 4)
+    cluster.wait(PATIENCE + timedelta(seconds=5))
+    release(cluster, "held")
+    cluster.pass_time()
+    cluster.create(gpu_claim("other", "l40s"))
+    cluster.patch("GPUClaim", "other", {"status": {"earmarks": [{"nodeName": "n0", "units": 1}]}})
+    assert (cluster.is_gated("big"), wanted_shares(cluster.view, cluster.config, "n0")) == (False, {FREE: 4})
+
+
+def test_a_pod_that_the_scheduler_refused_beside_free_units_collects_once_they_are_gone():
+    cluster = on_demand_cluster(EARMARKING, nodes=1)
+    cluster.submit("big", 4)
+    cluster.pass_time()
+    refuse(cluster, "big")
+    cluster.wait(2 * PATIENCE)
+    (big,) = cluster.view.claims.values()
+    cluster.add(*small(0, 1))
+    cluster.wait(timedelta(minutes=2))
+    assert earmarks(cluster, big.name) == {"n0": 4}

@@ -44,7 +44,7 @@ class Update(NamedTuple):
         """Work out again which classes the node serves."""
         store, changes = self.store, self.changes
         before = store.serving.by_node.get(node, {})
-        for class_name in store.serving.update_node(node, self.view.nodes.get(node)):
+        for class_name in sorted(store.serving.update_node(node, self.view.nodes.get(node))):
             changes.report(kinds.CLASS, class_name)
             # New labels can suit a waiting order although no unit came free.
             changes.room.add(class_name, node)

@@ -13,7 +13,7 @@ from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wake_on
 from gpuhold.rules.steps.shared.queue_key import QueueKey
 
 # Nothing wakes an order when a node stops suiting it or its budget fills up. Only one for each class has this timer.
-_SECOND_LOOK = timedelta(minutes=1)
+SECOND_LOOK = timedelta(minutes=1)
 
 
 def collect(
@@ -37,4 +37,4 @@ def collect(
         return {}, wake_on(key, CloserNode(demand, blocks))
     chosen = dict(sorted(choice.blocks.items()))
     closer = CloserNode(demand, blocks, tuple(chosen.items()), choice.worst_shortage)
-    return chosen, combine(wake_on(key, closer), Plan(wake_at=context.now + _SECOND_LOOK))
+    return chosen, combine(wake_on(key, closer), Plan(wake_at=context.now + SECOND_LOOK))

@@ -11,6 +11,7 @@ from gpuhold.rules.fit.demand import Demand, demand_of, pod_demand
 from gpuhold.rules.fit.order_checks import overruns
 from gpuhold.rules.fit.trial import Trial
 from gpuhold.rules.steps.shared.claim_writes import set_status
+from gpuhold.rules.steps.shared.collecting import SECOND_LOOK
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, wake_on, write
 from gpuhold.rules.steps.shared.queue_key import QueueKey, Stage, queue_key
@@ -48,7 +49,8 @@ def waiting_for_units(context: Context, orders: list[Claim]) -> WaitingOrders | 
     demand = demand_of(view, claims, pod_demand(view, pod, claims) if pod else None, now=context.now)
     # Without regard to other orders' earmarks, or the answer would change whenever it gains or drops one of its own.
     if pod and not pod.gated and context.find_node(replace(demand, goes_before_orders=True)):
-        return NOTHING  # The scheduler refuses it for something else.
+        # The scheduler refuses it for something else. Nothing would say when those units have gone to others.
+        return Plan(wake_at=context.now + SECOND_LOOK)
     return WaitingOrders(demand, key)
 
 
