@@ -65,7 +65,10 @@ def test_a_deleted_class_lasts_as_long_as_its_claim(api):
     assert api.get("GPUClass", "retiring")["metadata"]["finalizers"] == ["gpu.cozystack.io/class-protection"]
     api.delete("GPUClaim", "last")
     api.wait_gone("GPUClass", "retiring")
-    assert api.find("GPUClaim", "last") is None
+    # The class goes with the hold, and the claim a moment later, once that has its record.
+    claim = api.find("GPUClaim", "last")
+    assert claim is None or "heldUntil" in claim["status"]
+    api.wait_gone("GPUClaim", "last")
 
 
 def test_it_carries_on_after_the_api_server_restarts_and_logs_only_json(api, control_plane, binder):

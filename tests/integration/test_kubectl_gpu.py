@@ -151,6 +151,7 @@ def test_explain_shows_an_administrator_budgets_and_nodes_and_a_tenant_neither(a
     api.patch("Node", "why-2", {"spec": {"unschedulable": True}})
     api.wait_for("GPUClass", "why", lambda found: found["status"]["free"] == 3)
     why.queue("big", 4)
+    api.wait_for("GPUClass", "why", lambda found: found["status"]["queue"])
 
     rows = admin("explain big -A").rows
     assert "Fix: run 'kubectl uncordon why-2'" in rows
