@@ -59,7 +59,7 @@ def kept_from_the_scheduler(objects, node, class_name, room):
 
 def _is_in_use(objects, claim):
     """A reservation's pods use the blocks that hold first."""
-    if not facts.reservation_of(claim):
+    if not facts.reservation_of(claim) or "nodeName" not in claim["status"]:
         return "attachedTo" in claim["status"]
     node, pods = claim["status"]["nodeName"], [found for (kind, _), found in objects.items() if kind == "Pod"]
     blocks = [

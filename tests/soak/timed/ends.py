@@ -39,7 +39,9 @@ def check_write(storm, known, before, after):
     """`known` is what the binder knew when it planned the write."""
     key, now, namespace = facts.key_of(after), storm.now, after["metadata"]["namespace"]
     assert facts.phase(after) == "Expired" or facts.phase(before) != "Expired", f"{key} is no longer Expired"
-    if is_cut_short(known, namespace) or is_cut_short(storm.stored, namespace):
+    # The binder writes the accounts, so it may know a newer one than its watch has brought.
+    accounts = {slot: found for slot, found in storm.stored.items() if slot[0] == "GPUAccount"}
+    if any(is_cut_short(objects, namespace) for objects in (known, {**known, **accounts}, storm.stored)):
         return
     if has_ended(after) and not has_ended(before):
         assert min(due(before), due(after)) <= now, f"{key} ends before its time"
