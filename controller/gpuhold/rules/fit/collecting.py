@@ -48,10 +48,19 @@ def _shortage(view: View, demand: Demand, node: str, block: int) -> int | None:
     shortage = 0
     for name, units in demand.units_arriving_on(node).items():
         free = view.free_units(name).by_node.get(node)
-        if free is None or view.supply.served(node, view.classes[name].resource) < block * units:
+        if free is None or _most_that_could_come_free(view, demand, node, name) < block * units:
             return None
         shortage += min(units, max(block * units - free, 0))
     return shortage
+
+
+def _most_that_could_come_free(view: View, demand: Demand, node: str, class_name: str) -> int:
+    """What the order's own set or reservation holds there stays."""
+    own = sum(each.units for each in demand.claims if each.node == node and each.class_name == class_name)
+    if demand.grows:
+        blocks = (each for each in view.claims_on(node) if each.reservation == demand.grows)
+        own += sum(each.count for each in blocks if each.holds and not each.deleted)
+    return view.supply.served(node, view.classes[class_name].resource) - own
 
 
 def _may_collect_on(view: View, demand: Demand, node: str) -> bool:

@@ -65,6 +65,8 @@ class Demand(Struct, frozen=True, cache_hash=True):
     earmark_owners: frozenset[ObjectRef] = frozenset()
     # Whether it has had its units before, and so may take those that are earmarked for a new order.
     goes_before_orders: bool = False
+    # Only while it collects units: the key of the reservation that it would add blocks to.
+    grows: str = ""
 
     def arriving_on(self, node: str) -> Sequence[ClaimDemand]:
         return self.claims if self.rechecks_holds else [claim for claim in self.claims if claim.node != node]

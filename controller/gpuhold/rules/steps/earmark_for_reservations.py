@@ -1,5 +1,7 @@
 """A reservation that is first in line, and has waited long enough, collects units for all the blocks that it lacks."""
 
+from msgspec.structs import replace
+
 from gpuhold.api.claims import Earmark
 from gpuhold.api.names import Reason
 from gpuhold.api.reservations import Reservation
@@ -28,6 +30,8 @@ def _collect(context: ReservationContext, reservation: Reservation) -> tuple[dic
     if blocks <= 0 or not reservation.waiting or (reservation.lifetime.start_at or context.now) > context.now:
         return {}, NOTHING
     key = queue_key(view, [reservation], Stage.ORDER)
+    demand = block_demand(view, reservation, context.now)
     if reservation.status.granted_batches:
+        demand = replace(demand, grows=reservation.key)
         key = key._replace(created=reservation.waiting.last_transition_time or key.created)
-    return collect(context, [reservation], block_demand(view, reservation, context.now), blocks, key)
+    return collect(context, [reservation], demand, blocks, key)

@@ -266,3 +266,12 @@ def test_a_pod_that_the_scheduler_refused_beside_free_units_collects_once_they_a
     cluster.add(*small(0, 1))
     cluster.wait(timedelta(minutes=2))
     assert earmarks(cluster, big.name) == {"n0": 4}
+
+
+def test_an_increase_does_not_collect_the_units_that_its_own_blocks_hold():
+    cluster = on_demand_cluster(EARMARKING, gpu_reservation("team", "l40s", 3, 1), nodes=1)
+    cluster.add(node("n1", 4), gpu_claim("other", "l40s", 4))
+    cluster.pass_time()
+    cluster.scale("team", 2)
+    cluster.wait(2 * PATIENCE)
+    assert earmarks(cluster, "team", "GPUReservation") == {"n1": 3}
