@@ -63,16 +63,18 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
     monkeypatch.setitem(REPORTS, kinds.CLASS, REPORTS[kinds.CLASS]._replace(interval=timedelta(hours=1)))
     cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
     cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(50)), gated_pod("p", ["held"]))
-    claims, first_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
+    claims, two_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
 
     async def hang(_, path, *_rest):
         if "/gpuclaims/" in path:
             claims.append(path.removesuffix("/status").rpartition("/")[2])
-            (all_slots_used if len(claims) == 16 else first_sent).set()
+            # On a busy machine the loop's slice can end between the first two.
+            if reached := {2: two_sent, 16: all_slots_used}.get(len(claims)):
+                reached.set()
         await asyncio.Event().wait()
 
     async def look():
-        await first_sent.wait()
+        await two_sent.wait()
         assert claims == ["held", "order-0"]
         await all_slots_used.wait()
 
