@@ -12,7 +12,8 @@ from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, wake_on
 from gpuhold.rules.steps.shared.queue_key import QueueKey
 
-# Nothing wakes an order when a node stops suiting it or its budget fills up. Only one for each class has this timer.
+# Nothing wakes an order when a node stops suiting it or its budget fills up. Only a class's collector has this timer,
+# and pods that the scheduler refuses beside free units.
 SECOND_LOOK = timedelta(minutes=1)
 
 
