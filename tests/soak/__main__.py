@@ -1,9 +1,9 @@
 import argparse
 import logging
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import repeat
 
 from soak.plants import PLANTS, first_catch
 from soak.run import SCENES, run
@@ -29,11 +29,17 @@ def main():
 def soak(pool, options):
     turns = [divmod(number, len(options.scenes)) for number in range(-(-options.steps // RUN_LENGTH))]
     scenes, seeds = [options.scenes[turn] for _, turn in turns], [options.seed + lap for lap, _ in turns]
-    started, landed = time.monotonic(), Counter()
-    for done, seen in enumerate(pool.map(run, scenes, seeds, repeat(RUN_LENGTH)), 1):
-        landed += seen
+    started, landed, failed = time.monotonic(), Counter(), 0
+    for done, result in enumerate([pool.submit(run, *each, RUN_LENGTH) for each in zip(scenes, seeds, strict=True)], 1):
+        if error := result.exception():
+            failed += 1
+            traceback.print_exception(error)
+        else:
+            landed += result.result()
         if done % 100 == 0:
             print(f"{done * RUN_LENGTH:,} steps", flush=True)
+    if failed:
+        raise SystemExit(f"{failed} of {len(seeds)} runs failed.")
     print(f"{len(seeds) * RUN_LENGTH:,} steps broke no invariant, in {time.monotonic() - started:.0f} s.")
     print("Writes that landed, and in brackets what befell pods:")
     for summary, times in landed.most_common():

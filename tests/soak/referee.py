@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
+from gpuhold.api.meta import EPOCH
 from gpuhold.rules.cache.cache import Cache
 from lab.paper_cluster import stamp
 from soak import facts, kubelets
@@ -154,6 +155,7 @@ class Referee:
         view = self._storm.view
         summary = _summary(view)
         inputs = [dict(table) for table in (view.bookings, view.calendar.bookings, _set_aside(view), *_tables(view))]
+        inputs.append(dict(view.maintenances))
         inputs.append({write.ref.key: write.reservation_status for write in self._planned_statuses()})
         # The rebuild is most of a step's cost, and gives the same ledger for the same objects.
         if inputs != self._inputs:
@@ -195,10 +197,11 @@ def _set_aside(view):
 
 
 def _rebuild(view, reservation_writes, now):
+    """A maintenance that has just run out lasts until the binder next looks at the clock, which no event prompts."""
     rebuilt = Cache()
     for table in _tables(view):
         for found in table.values():
-            rebuilt.put(found, now)
+            rebuilt.put(found, EPOCH if table is view.nodes and found.key in view.maintenances else now)
     for key, booking in view.bookings.items():
         rebuilt.book(key, booking)
     for write in reservation_writes:

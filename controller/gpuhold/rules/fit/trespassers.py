@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from gpuhold.api import names
 from gpuhold.api.meta import EPOCH
 from gpuhold.api.pods import Pod
 from gpuhold.api.shares import Share, parse_share
@@ -37,13 +38,20 @@ def _room_beside_holds(view: View, pod: Pod, share: Share) -> int | None:
 
 
 def _room_in_blocks(view: View, pod: Pod, share: Share) -> int | None:
-    """A pod that is older than its reservation, as after a new install, stays unless it is on held units."""
-    reservation, account = view.reservations.get(share.reservation), view.ledger.account(pod.node, share.resource)
-    is_of_this_one = reservation is not None and reservation.created <= (pod.scheduled_at or EPOCH)
+    """A pod from before a new install or a restore stays, unless it is on held units."""
+    account = view.ledger.account(pod.node, share.resource)
     is_overfull = account.held + account.raw > installed_units(view, pod.node, share.resource)
-    if not (is_of_this_one or (is_overfull and account.held and view.supply.served(pod.node, share.resource))):
+    is_in_the_way = is_overfull and account.held and view.supply.served(pod.node, share.resource)
+    if _is_inherited(view, pod, share) and not is_in_the_way:
         return None
     return sum(each.count for each in view.claims_on(pod.node) if each.reservation == share.reservation)
+
+
+def _is_inherited(view: View, pod: Pod, share: Share) -> bool:
+    """The GPUSettings are as old as the installation."""
+    reservation = view.reservations.get(share.reservation)
+    settings = None if reservation and reservation.from_backup else view.settings.get(names.SETTINGS_NAME)
+    return all((pod.scheduled_at or EPOCH) < each.created for each in (reservation, settings) if each)
 
 
 def _are_alike(one: Share, other: Share) -> bool:

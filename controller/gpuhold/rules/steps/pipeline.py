@@ -31,7 +31,7 @@ from gpuhold.rules.steps.move_idle_holds import move_idle_holds
 from gpuhold.rules.steps.order_blocks import order_blocks
 from gpuhold.rules.steps.place_orders import place_orders
 from gpuhold.rules.steps.rebind_lost import rebind_lost
-from gpuhold.rules.steps.release_blocks import protect_reservation, release_blocks
+from gpuhold.rules.steps.release_blocks import delete_early_blocks, protect_reservation, release_blocks
 from gpuhold.rules.steps.remember_rejections import remember_rejections
 from gpuhold.rules.steps.replace_outdated_pods import replace_outdated_pods
 from gpuhold.rules.steps.replace_stuck_pods import replace_stuck_pods
@@ -74,6 +74,7 @@ RESERVATION_STEPS: tuple[Callable[[ReservationContext], Plan], ...] = (
     protect_reservation,
     expire_reservation,
     release_blocks,
+    delete_early_blocks,
     book_reservation,
     order_blocks,
     earmark_for_reservation,

@@ -32,3 +32,10 @@ def release_blocks(context: ReservationContext) -> Plan:
     if surplus > 0:
         leaving = leaving + sorted(blocks.granted + blocks.tentative, key=cheapest_first)[:surplus]
     return write(*(delete(block, "deleted block") for block in leaving[:WRITES_AT_ONCE])) if leaving else NOTHING
+
+
+def delete_early_blocks(context: ReservationContext) -> Plan:
+    """A reservation orders none before its start. These were for an earlier one of its name, and were created late."""
+    start = context.reservation and context.reservation.lifetime.start_at
+    early = context.blocks.tentative if start and start > context.now and context.config.enabled else []
+    return write(*(delete(block, "deleted tentative block") for block in early[:WRITES_AT_ONCE])) if early else NOTHING

@@ -240,3 +240,16 @@ def test_a_search_does_not_try_nodes_whose_free_units_are_booked(monkeypatch, un
     cluster.add(gpu_claim("c", "l40s", units, **{"endAt": stamp(end)} if end else {}))
     cluster.pass_time()
     assert (cluster.where("c"), tried) == ([where], {where})
+
+
+def test_a_block_whose_creation_for_an_earlier_namesake_lands_late_is_deleted_before_the_start():
+    cluster = on_demand_cluster(budget(), gpu_reservation("team", "l40s", 4, 1))
+    (creation,) = (each for each in cluster.writes if each.summary == "created block")
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    cluster.add(booking())
+    cluster.pass_time()
+    cluster.apply(creation)
+    assert len(cluster.all("GPUClaim")) == 1
+    cluster.pass_time()
+    assert (cluster.state("team"), cluster.all("GPUClaim")) == ("Scheduled", [])

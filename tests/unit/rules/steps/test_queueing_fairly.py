@@ -9,7 +9,7 @@ from gpuhold.rules.cache.sets import find_set
 from gpuhold.rules.fit.order_checks import order_refusal
 from gpuhold.rules.steps.pipeline import decide
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
-from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node
+from lab.paper_cluster import GRACE, cluster_with, gated_pod, gpu_node, stamp
 from lab.paper_scenes import refuse
 from lab.paper_shares import FREE, on_demand_cluster
 
@@ -275,3 +275,22 @@ def test_an_increase_does_not_collect_the_units_that_its_own_blocks_hold():
     cluster.scale("team", 2)
     cluster.wait(2 * PATIENCE)
     assert earmarks(cluster, "team", "GPUReservation") == {"n1": 3}
+
+
+def test_a_reservation_that_changes_just_as_the_collector_leaves_does_not_take_the_turn_of_an_older_claim():
+    cluster = on_demand_cluster(EARMARKING, *small(0, 4), nodes=1)
+    for order in (gpu_claim("first", "l40s", 4), gpu_claim("next", "l40s", 4), gpu_reservation("last", "l40s", 4, 1)):
+        cluster.add(order)
+        cluster.pass_time()
+    cluster.wait(2 * PATIENCE)
+    cluster.patch("GPUClaim", "first", {"metadata": {"deletionTimestamp": stamp(cluster.now), "finalizers": []}})
+    cluster.patch("GPUReservation", "last", {"metadata": {"labels": {"changed": "yes"}}})
+    cluster.pass_time()
+    assert (earmarks(cluster, "next"), earmarks(cluster, "last", "GPUReservation")) == ({"n0": 4}, {})
+
+
+def test_an_order_does_not_collect_beside_a_hold_of_its_own_set_that_leaves_it_too_little():
+    cluster = on_demand_cluster(EARMARKING, gpu_claim("own", "l40s", 2), gpu_claim("other", "l40s", 2), nodes=1)
+    cluster.add(gpu_claim("more", "l40s", 3), gated_pod("p", ["own", "more"], 5))
+    cluster.wait(2 * PATIENCE)
+    assert (cluster.where("more")[0].startswith("Pending"), earmarks(cluster, "more")) == (True, {})

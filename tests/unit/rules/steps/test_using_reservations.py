@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from lab import vms
-from lab.objects import gpu_reservation, node
+from lab.objects import RESOURCE, gpu_reservation, node, pod
 from lab.paper_cluster import GRACE, gated_pod, stamp
 from lab.paper_scenes import last_event
 from lab.paper_shares import FREE, held, on_demand_cluster
@@ -155,3 +155,29 @@ def test_after_a_rename_pods_under_both_names_share_the_blocks(cluster):
     cluster.pass_time()
     assert cluster.shares("n1") == {f"gpuhold.held.default.team.{new}": 1, f"gpuhold.free.l40s.{new}": 2}
     assert cluster.find("Pod", "old")
+
+
+@pytest.mark.parametrize("is_ordered_again", [False, True])
+def test_a_pod_that_lands_on_the_share_of_a_reservation_that_is_gone_is_deleted(cluster, is_ordered_again):
+    """The webhook and the scheduler can both be late."""
+    late = cluster.admit(pod("late", {RESOURCE: 1})).object
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    cluster.add(late)
+    cluster.schedule("late", "n1")
+    if is_ordered_again:
+        cluster.now += timedelta(seconds=2)
+        cluster.add(gpu_reservation("team", "l40s", 2, 0))
+    cluster.restart()
+    cluster.pass_time()
+    assert "no longer available" in last_event(cluster, "late").message
+
+
+def test_a_pod_from_before_a_purge_and_a_new_install_stays(cluster):
+    cluster.launch("old", "n1")
+    for kind, key in list(cluster.stored):
+        if kind in ("GPUReservation", "GPUClaim", "GPUSettings"):
+            del cluster.stored[kind, key]
+    cluster.restart()
+    cluster.pass_time(60)
+    assert "deletionTimestamp" not in cluster.find("Pod", "old")["metadata"]
