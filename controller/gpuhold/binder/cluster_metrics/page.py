@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from gpuhold.binder.cluster_metrics import budgets, money, units
@@ -12,8 +13,8 @@ from gpuhold.kube.time_slice import TimeSlice
 from gpuhold.rules.cache.errors import Activity, ErrorHandler
 from gpuhold.rules.cache.view import View
 
+_OBJECTS_AT_ONCE = 20
 _SERIES_AT_ONCE = 100
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 async def cluster_page(view: View, now: datetime, on_error: ErrorHandler) -> bytes:
@@ -44,12 +45,14 @@ def _count_and_write(view: View, now: datetime, on_error: ErrorHandler) -> Itera
     """Yields after each small piece of work, and then mostly no text."""
     values: Values = defaultdict(lambda: defaultdict(float))
     for table, count in _tables(view):
-        for key in list(table):
-            try:
-                if found := table.get(key):
-                    count(values, view, found, now)
-            except Exception as error:
-                on_error(Activity.REPORT, key, error)
+        keys = list(table)
+        for first in range(0, len(keys), _OBJECTS_AT_ONCE):
+            for key in keys[first : first + _OBJECTS_AT_ONCE]:
+                try:
+                    if found := table.get(key):
+                        count(values, view, found, now)
+                except Exception as error:
+                    on_error(Activity.REPORT, key, error)
             yield b""
     for group in GROUPS:
         yield from _write(group, values)
@@ -59,17 +62,28 @@ def _write(group: list[Gauge], values: Values) -> Iterator[bytes]:
     """By hand, because prometheus_client checks all names again for each line, which adds half to a scrape."""
     label_names = group[0].labels
     series: list[tuple[str, ...]] = list(values[group[0]]) if label_names else [()]
-    pieces = []
+    pieces, template = [], _label_template(label_names)
     for first in range(0, len(series), _SERIES_AT_ONCE):
-        pieces.append({each: _label_text(label_names, each) for each in series[first : first + _SERIES_AT_ONCE]})
+        pieces.append({each: template.format(*map(_escaped, each)) for each in series[first : first + _SERIES_AT_ONCE]})
         yield b""
     for gauge in group:
         name, counted = gauge.name, values[gauge]
         yield f"# HELP {name} {gauge.text}\n# TYPE {name} gauge\n".encode()
         for piece in pieces:
-            yield "".join(f"{name}{text} {float(counted.get(each, 0))}\n" for each, text in piece.items()).encode()
+            yield "".join([f"{name}{text} {_number(counted.get(each, 0))}\n" for each, text in piece.items()]).encode()
 
 
-def _label_text(names: tuple[str, ...], values: tuple[str, ...]) -> str:
-    pairs = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(zip(names, values, strict=True)))
-    return pairs and f"{{{pairs}}}"
+def _label_template(names: tuple[str, ...]) -> str:
+    """For `str.format`, with the values in the order of `names`."""
+    pairs = ",".join(f'{name}="{{{names.index(name)}}}"' for name in sorted(names))
+    return pairs and "{{" + pairs + "}}"
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+@lru_cache(maxsize=1024)
+def _number(value: float) -> str:
+    """Most values are a few small numbers."""
+    return str(float(value))

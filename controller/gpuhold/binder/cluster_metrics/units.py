@@ -4,8 +4,8 @@ from datetime import datetime
 
 from gpuhold.api.catalog import GPUClass
 from gpuhold.api.claims import Claim
-from gpuhold.api.meta import Condition
-from gpuhold.api.names import Reason
+from gpuhold.api.meta import Condition, find_condition
+from gpuhold.api.names import WAITING, Reason
 from gpuhold.api.nodes import Node
 from gpuhold.api.reservations import Reservation
 from gpuhold.binder.cluster_metrics import gauges
@@ -48,23 +48,25 @@ def count_class(values: Values, view: View, gpu_class: GPUClass, now: datetime) 
 
 
 def count_claim(values: Values, view: View, claim: Claim, now: datetime) -> None:
-    if view.is_tentative(claim):
+    """This runs for each of tens of thousands, so it makes no call that a field's value can spare."""
+    if claim.reservation and view.is_tentative(claim):
         return
+    status, holds = claim.status, claim.status.holds
     of_class, of_namespace = (claim.class_name,), (claim.namespace, claim.class_name)
-    if claim.holds and claim.spot:
+    if holds and claim.spot:
         values[gauges.SPOT][of_class] += claim.count
-    elif claim.holds:
+    elif holds:
         values[gauges.BOUND][of_class] += claim.count
         values[gauges.HELD][of_namespace] += claim.count
         if claim.origin:
             values[gauges.ON_DEMAND][of_class] += claim.count
-        if view.is_in_use(claim):
+        if (status.attached_to or claim.reservation) and view.is_in_use(claim):
             values[gauges.ATTACHED][of_namespace] += claim.count
     elif claim.lost:
         values[gauges.LOST][of_class] += claim.count
-    if (waiting := claim.waiting) and claim.class_name in view.classes:
+    if (waiting := find_condition(status.conditions, WAITING)) and claim.class_name in view.classes:
         _count_wait(values, claim.class_name, claim.count, waiting)
-        if not (claim.holds and _is_quiet(view, claim.node)):
+        if not (holds and _is_quiet(view, claim.node)):
             _time_wait(values, claim.class_name, waiting, now)
 
 

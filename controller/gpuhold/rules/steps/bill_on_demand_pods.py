@@ -14,6 +14,7 @@ from gpuhold.rules.steps.shared.claim_writes import hold
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.on_demand import on_demand_pods
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, needed_by, until_first_write, write
+from gpuhold.rules.steps.shared.queue_key import Stage, queue_key
 
 
 def bill_on_demand_pods(context: Context) -> Plan:
@@ -26,7 +27,10 @@ def bill_on_demand_pods(context: Context) -> Plan:
 
 def _bill(context: Context, pod: Pod) -> Plan:
     view, references = context.view, pod.references_by_claim()
-    done = write(remove_finalizer(pod, pod.finalizers, names.BILLING_FINALIZER))
+    # The pod's finalizer and its own times keep its bill exact however late this is, so pods and orders that wait go
+    # first. One that is ending cannot wait: its owner wants it gone, and others want its place in their budgets.
+    turn = None if pod.deleted or pod.finished else queue_key(view, [pod], Stage.BOOKKEEPING)
+    done = write(remove_finalizer(pod, pod.finalizers, names.BILLING_FINALIZER), key=turn)
     if not pod.node and (pod.deleted or pod.finished):
         return done
     # Only an administrator can have forced a claim out. Its namespace may be going too, and then takes no new one.
@@ -42,7 +46,7 @@ def _bill(context: Context, pod: Pod) -> Plan:
         return done
     if not (pod.finished or pod.is_spot) and (is_trespassing(view, pod) or not _has_room(context, pod, unbilled)):
         return NOTHING  # It is billed when there is room, or when it has ended. Either brings another look.
-    return write(*(_start(context, pod, claim) for claim in unbilled))
+    return write(*(_start(context, pod, claim) for claim in unbilled), key=turn)
 
 
 def _has_room(context: Context, pod: Pod, claims: list[Claim]) -> bool:
