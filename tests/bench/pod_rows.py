@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import time
 from argparse import Namespace
+from statistics import median
 
 from bench import latency, models, scenery, server_counts
 from bench.bare_webhook import RESERVATION
@@ -57,19 +59,22 @@ def reserved(lab: Installation, options: Namespace, report: Report) -> None:
 
 
 def on_demand(lab: Installation, options: Namespace, report: Report) -> None:
-    count = options.claims
+    count, tails = options.claims, []
     _heading(report, options, "on-demand pods")
 
     def our_round() -> Round:
         lab.fill(Size(options.nodes))
         with lab.running() as binder:
             result = pod_round(lab.plane, [gpu_pod(number) for number in range(count)], binder)
+            all_scheduled = time.perf_counter()
             _wait_until_billed(lab, count)
+            tails.append(time.perf_counter() - all_scheduled)
         return result
 
     with peer_beside(lab.plane, options.nodes) as peer:
         ours, dra = zip(*[(our_round(), peer.dra_templates(count)) for _ in range(options.rounds)], strict=True)
     typical_round(report, "gpu-binder", ours)
+    report.figure("then until all are billed", f"{median(tails):.0f} s")
     typical_round(report, _DRA, dra)
     report.target("On-demand pods, against DRA", rate_against(report, "DRA", ours, dra), "at least", 1, "x")
 

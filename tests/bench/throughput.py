@@ -10,15 +10,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.json import encode
+
 from bench.contents import Size
 from bench.installation import Installation, is_bound, order
 from bench.meters import cpu_seconds, peak_mib
 from bench.models import FREE_SHARE, GPUS_PER_NODE, TENANT_USER, node_name
 from bench.scheduler import is_scheduled, scheduler_running
 from bench.wire import Arrivals, Call, connect, create_all, creation, watching
-from gpuhold.api.claims import ClaimStatus
+from gpuhold.api.claims import ClaimStatus, decode_claim
 from gpuhold.api.names import CLAIM_FINALIZER, KEEP_NODE_ANNOTATIONS, OWN_ANNOTATIONS
 from gpuhold.rules.output import claim_status
+from gpuhold.rules.output.writes import patch_claim_status
 from lab.api import Object
 from lab.binder import NAMESPACE, SERVICE_ACCOUNT, USER
 from lab.control_plane import ControlPlane
@@ -80,10 +83,8 @@ def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
     for number, claim in enumerate(lab.api.list("GPUClaim")):
         metadata = claim["metadata"]
         placed = claim_status.placed(ClaimStatus(), node_name(number // GPUS_PER_NODE), RESOURCE, now)
-        body = {
-            "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": claim_status.with_conditions(placed, None, now),
-        }
+        status = claim_status.with_conditions(placed, None, now)
+        body = patch_claim_status(decode_claim(encode(claim)), status, "bound").body
         path = lab.api.path("GPUClaim", metadata["name"], metadata["namespace"])
         calls.append(Call("PATCH", f"{path}/status?fieldManager={term}", body))
         if (number + 1) % GPUS_PER_NODE == 0:

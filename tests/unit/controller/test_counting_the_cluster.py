@@ -257,6 +257,7 @@ async def test_other_tasks_run_during_a_scrape_and_may_change_the_cluster(monkey
     cluster = cluster_with(node("n", 8), gpu_class("l40s"), *(gpu_claim(f"c{n}", "l40s") for n in range(4)))
     cluster.add(*(node(f"gone{n}", 1) for n in range(3)))
     monkeypatch.setattr(time_slice, "time", SimpleNamespace(monotonic=count().__next__))
+    monkeypatch.setattr(page, "_OBJECTS_AT_ONCE", 1)
     scraping = asyncio.create_task(page.cluster_page(cluster.view, cluster.now, raise_error))
     for _ in range(2):
         await asyncio.sleep(0)

@@ -29,7 +29,6 @@ _WITH_ONE_BINDING = (
     "gpuhold-reservations",
     "gpuhold-blocks",
     "gpuhold-accounts",
-    "gpuhold-shares",
     "gpuhold-node-shares",
     "gpuhold-node-fence",
     _RAW_REQUESTS,

@@ -62,7 +62,7 @@ class Simulation:
         if write.verb is Verb.DELETE:
             self._change(found, deleted=self._now)
         elif write.subresource:
-            self._change(found, status=write.body["status"])
+            self._change(found, status=write.status)
         else:
             self._change(found, finalizers=tuple(write.body["metadata"]["finalizers"]))
         changed = self._view.get(found.ref)

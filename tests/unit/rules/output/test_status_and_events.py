@@ -55,3 +55,11 @@ def test_each_turn_in_a_claims_life_has_its_event_and_ready_condition():
         ("a", False, "Moved", "moved 2 units of class l40s from node n to o"),
         ("a", True, "Lost", "node o no longer provides 2 units of class l40s; usage has stopped"),
     ]
+
+
+def test_a_write_to_a_claims_status_names_only_the_fields_that_change():
+    cluster = cluster_with(node("n", 1), node("m", 1), gpu_class("l40s"), gpu_claim("c", "l40s"))
+    cluster.now += timedelta(seconds=5)
+    cluster.cordon(cluster.status("c")["nodeName"])
+    (move,) = (write for write in cluster.wait() if write.summary == "moved")
+    assert move.body["status"].keys() == {"nodeName", "boundAt"}

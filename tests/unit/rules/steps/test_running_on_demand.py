@@ -232,3 +232,17 @@ def test_a_pod_that_came_under_a_suspended_budget_starts_when_that_is_lifted():
     cluster.patch("GPUBudget", "b", {"spec": {"suspended": False}})
     cluster.pass_time()
     assert gated(cluster) == []
+
+
+def test_pods_that_wait_pass_the_gate_before_a_running_one_is_billed_but_not_before_one_that_has_ended():
+    cluster = on_demand_cluster()
+    submit(cluster, "runs", "ended")
+    start = stamp(cluster.now)
+    for name in ("runs", "ended"):
+        cluster.schedule(name, "n0")
+    cluster.now += HOUR
+    cluster.finish("ended")
+    cluster.submit("waits")
+    summaries = [write.summary for write in cluster.settle()]
+    assert summaries.index("billed") < summaries.index("ungated pod") < summaries.index("attached")
+    assert [each["status"]["heldSince"] for each in cluster.all("GPUClaim") if "status" in each] == [start]

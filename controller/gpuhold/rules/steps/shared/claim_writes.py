@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from gpuhold.rules.fit.lifetimes import with_ends
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.events import event_for_change
 from gpuhold.rules.output.refusals import Refusal
-from gpuhold.rules.output.writes import Write, add_finalizer, patch_status, record_usage
+from gpuhold.rules.output.writes import Write, add_finalizer, patch_claim_status, record_usage
 from gpuhold.rules.steps.shared.context import Context
 from gpuhold.rules.steps.shared.plan import Plan, write
 from gpuhold.rules.steps.shared.queue_key import QueueKey
@@ -37,7 +38,7 @@ def set_status(
         return None
     status = replace(status, written_for=identity_of(claim))
     booking = status if status.holds or claim.holds else None
-    return patch_status(claim, status, summary, booking=booking, event=event_for_change(claim, status))
+    return _patch(context, claim, status, summary, booking=booking, event=event_for_change(claim, status))
 
 
 def with_lifetime(context: Context, claim: Claim, status: ClaimStatus) -> ClaimStatus:
@@ -78,7 +79,12 @@ def close_period(context: Context, claim: Claim) -> Write | None:
             wanted = replace(
                 status, closed_period=Period(since, boundary, status.price), billed_from=boundary, price=price
             )
-    return None if wanted == status else patch_status(claim, wanted, "closed period")
+    return None if wanted == status else _patch(context, claim, wanted, "closed period")
+
+
+def _patch(context: Context, claim: Claim, status: ClaimStatus, summary: str, **extras: Any) -> Write:
+    """Against the stored claim, since a step may work on a copy whose status it has already changed."""
+    return patch_claim_status(context.view.claims[claim.key], status, summary, **extras)
 
 
 def _record(context: Context, claim: Claim, name: str, period: Period) -> Write:
