@@ -60,11 +60,13 @@ class _Batch:
             return self._delete(broken)
         if self._bound and crosses_a_booking(view, reservation, {block.node for block in self._bound}, context.now):
             return self._delete(self._bound)
-        if self._unplaced <= 0:
+        # Also just before the grant, since the tenant may have changed the end after the last bind.
+        too_long = None if reservation.status.started_at else check_end(view, reservation, context.now)
+        if self._unplaced <= 0 and not (self._bound and too_long):
             return self._grant() if self._bound else NOTHING
         # Budgets have counted what is booked since its order.
         failure = check_blocks(view, context.config, reservation, self._unplaced - reservation.booked_blocks)
-        if failure := failure or (None if reservation.status.started_at else check_end(view, reservation, context.now)):
+        if failure := failure or too_long:
             return self._give_up(failure)
         if reservation.namespace not in view.namespaces or not view.classes[reservation.class_name].has_finalizer:
             # Its budgets are not known yet, or its class could still vanish under it. Either ends in a moment.

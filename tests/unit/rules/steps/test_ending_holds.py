@@ -269,3 +269,14 @@ def test_a_block_is_not_billed_past_an_end_that_no_binder_saw_if_its_reservation
     cluster.send(*slow)
     cluster.pass_time(10)
     assert [until for _, _, until in cluster.usage()] == [end]
+
+
+def test_a_reservation_that_is_lengthened_between_its_last_bind_and_its_grant_still_keeps_to_max_duration():
+    cluster = on_demand_cluster(budget(maxDuration="1h"))
+    cluster.add(gpu_reservation("team", "l40s", 1, 1, duration="1h"))
+    while not cluster.blocks("team"):
+        for write in cluster.step():
+            cluster.send(write)
+    cluster.patch("GPUReservation", "team", {"spec": {"duration": "2h"}})
+    cluster.pass_time()
+    assert (cluster.state("team"), cluster.all("GPUClaim"), cluster.usage()) == ("Pending:MaxDuration", [], [])
