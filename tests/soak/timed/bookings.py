@@ -43,6 +43,7 @@ def check_at_rest(storm, reservation, nodes):
     safe = Counter(
         {node: min(units, _room(storm, reservation, node)) for node, units in booked.items() if node in nodes}
     )
+    safe.update({node: units for node, units in booked.items() if _is_back_in_time(storm, node, start)})
     safe = Counter({node: units - units % spec["count"] for node, units in safe.items() if units > 0})
     is_stopped = terms.stopping_budgets(storm.stored, reservation["metadata"]["namespace"])
     if start <= storm.now:
@@ -61,6 +62,13 @@ def check_at_rest(storm, reservation, nodes):
     rooms = (_room(storm, reservation, node, beside_all=True) for node in nodes)
     fitting = sum(max(room, 0) // spec["count"] for room in rooms)
     assert fitting * spec["count"] < missing, f"{key} is not booked although it fits"
+
+
+def _is_back_in_time(storm, name, start):
+    """A booking stays on a node whose maintenance ends well before its start."""
+    node = storm.find("Node", name)
+    is_away = node and facts.is_under_maintenance(node, storm.now)
+    return is_away and not facts.is_under_maintenance(node, start - calendar.MARGIN)
 
 
 def _may_book(storm, reservation, units):
