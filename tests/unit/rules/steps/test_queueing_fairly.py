@@ -256,6 +256,17 @@ def test_a_pod_gets_the_share_that_it_has_collected_although_another_order_has_e
     assert (cluster.is_gated("big"), wanted_shares(cluster.view, cluster.config, "n0")) == (False, {FREE: 4})
 
 
+def test_a_pods_earmark_opens_no_share_on_the_units_that_a_lost_claim_keeps():
+    cluster = on_demand_cluster(EARMARKING, gpu_node("n0"), gpu_claim("lost", "l40s", 4), nodes=1)
+    cluster.serve("n0", 3)
+    cluster.wait(2 * GRACE)
+    cluster.submit("pod", 3)
+    cluster.pass_time()
+    [of_pod] = (claim for claim in cluster.view.claims.values() if claim.on_demand)
+    cluster.patch("GPUClaim", of_pod.key, {"status": {"earmarks": [{"nodeName": "n0", "units": 3}]}})
+    assert (cluster.where("lost"), wanted_shares(cluster.view, cluster.config, "n0")) == (["Lost:Capacity"], {})
+
+
 def test_a_pod_that_the_scheduler_refused_beside_free_units_collects_once_they_are_gone():
     cluster = on_demand_cluster(EARMARKING, nodes=1)
     cluster.submit("big", 4)
