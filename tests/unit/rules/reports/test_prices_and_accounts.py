@@ -12,7 +12,7 @@ import pytest
 from gpuhold.api.usage import UsageRecord, decode_account
 from gpuhold.cli.billing.reports import usage_report
 from gpuhold.rules.cache.usage_totals import with_swept
-from lab.objects import gpu_budget, gpu_claim, gpu_class, namespace, node
+from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
 from lab.paper_bills import from_account, from_records
 from lab.paper_cluster import START, PaperCluster, cluster_with, stamp
 from lab.paper_shares import on_demand_cluster
@@ -276,3 +276,20 @@ def check_plugin(cluster, tenants, seconds, costs):
         due = [(seconds[each, month], cents(costs[each, month])) for each in tenants if seconds[each, month]]
         assert [(item["gpuSeconds"], item["cost"]) for item in shown["items"]] == due
         assert shown["costs"].get("EUR", "0.00") == cents(sum(costs[each, month] for each in tenants))
+
+
+def test_an_account_runs_from_a_grant_that_lands_after_its_blocks_were_reported():
+    cluster, grants = priced(), []
+    cluster.add(gpu_reservation("team", "l40s", 2))
+    for _ in range(2):
+        while writes := cluster.step():
+            for write in writes:
+                if write.summary == "granted":
+                    grants.append(write)
+                else:
+                    cluster.send(write)
+        cluster.now += timedelta(seconds=10)
+    [grant] = grants
+    cluster.send(grant)
+    cluster.wait(timedelta(seconds=10))
+    assert account(cluster)["total"]["runningUnits"] == 2

@@ -21,6 +21,7 @@ def reservation_changed(update: Update, old: Reservation | None, new: Reservatio
     changes.revisit_reservations([key])
     changes.report(kinds.RESERVATION_USE, key)
     if not (old and new and _meaning(old) == _meaning(new)):
+        changes.report_accounts([reservation.namespace])  # Blocks are billed from their grant.
         for block in view.blocks_of(key):
             changes.revisit_claims([block.key])
             if block.node:
