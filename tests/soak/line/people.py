@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from lab import objects
-from lab.paper_cluster import GRACE
+from lab.paper_cluster import GRACE, gated_pod
 from soak import facts
 from soak.line import stream
 from soak.on_demand.people import PeopleOnDemand
@@ -36,10 +36,24 @@ class PeopleInLine(PeopleOnDemand):
         for name in storm.random.sample(CLAIMS[:4], 3):
             self._add_if_new(objects.gpu_claim(name, "move", self._pick([1, 1, 2]), namespace="a"))
         storm.wait(timedelta(seconds=self._pick([1, 35])))
+        if self._chance(0.3):
+            self._tie_to_its_zone(self._pick(CLAIMS[:4]))
         storm.patch("GPUClass", "move", {"spec": {"placement": self._pick(["Spread", "Pack"])}})
         for name in storm.random.sample(self._nodes, 2):
             size = self._cards[name][RESOURCES[0]] - self._pick([0, 0, 1])
             self._add_if_new(objects.gpu_claim(f"c{self._pick('456')}", "move", size, namespace=self._pick(SPACES)))
+
+    def _tie_to_its_zone(self, name):
+        """A pod that chooses its nodes comes and goes, and the claim must then stay where it is."""
+        storm = self._storm
+        claim = storm.find("GPUClaim", f"a/{name}")
+        if claim and facts.holds(claim) and (node := storm.find("Node", claim["status"]["nodeName"])):
+            zone = {"zone": node["metadata"]["labels"]["zone"]}
+            self._admit(gated_pod("choosy", [name], namespace="a", nodeSelector=zone))
+            storm.wait(timedelta(seconds=3))
+            if storm.find("Pod", "a/choosy"):
+                storm.delete("Pod", "a/choosy")
+            storm.wait(timedelta(seconds=3))
 
     def change_queue(self):
         for name in self._pick([["move"], ["move", "stay"]]):

@@ -12,6 +12,8 @@ from soak.timed import bookings, calendar, ends
 
 def check_at_rest(storm):
     assert not storm.view.bookings, "units are booked for ever"
+    # First, because a pod that waits behind spot pods also leaves its node with the wrong shares.
+    reclaims.check_at_rest(storm)
     for node in storm.all("Node"):
         name = node["metadata"]["name"]
         assert not units.overdrawn_shares(storm, name, facts.pods_on(storm.all("Pod"), name)), (
@@ -26,7 +28,6 @@ def check_at_rest(storm):
         _has_all_its_blocks_that_fit(storm, reservation)
     for pod in filter(facts.shares, storm.all("Pod")):
         _is_served_if_it_fits(storm, pod)
-    reclaims.check_at_rest(storm)
     fairness.check_at_rest(storm)
     storm.referee.moves.check_at_rest()
     aftermath.every_order_that_fits_is_bound(storm, partial(units.free, storm), partial(_open_to, storm))
