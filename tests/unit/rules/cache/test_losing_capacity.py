@@ -221,6 +221,18 @@ def test_usage_is_recorded_even_if_somebody_strips_the_finalizer():
     assert cluster.usage() == [("c0", since, until)]
 
 
+def test_usage_is_recorded_if_a_delete_outruns_the_finalizer():
+    """The API server then removes the claim as it stands, with its finalizer and without a deletionTimestamp."""
+    cluster = full_node(1)
+    since = cluster.status("c0")["heldSince"]
+    cluster.publish(cluster.stored.pop(("GPUClaim", "default/c0")), True)
+    until = stamp(cluster.now)
+    cluster.wait()
+    cluster.add(gpu_claim("next", "l40s"))
+    cluster.wait()
+    assert (cluster.usage(), cluster.status("next")["phase"]) == ([("c0", since, until)], "Bound")
+
+
 def test_a_disabled_binder_places_nothing_but_completes_deletions():
     cluster = full_node(1)
     cluster.config = type(cluster.config)(enabled=False)
