@@ -51,6 +51,9 @@ class Lifetime(Wire, frozen=True):
     duration: timedelta | None = None
     idle_timeout: timedelta | None = None
 
+    def starts_after(self, moment: datetime) -> bool:
+        return self.start_at is not None and self.start_at > moment
+
     def end(self, start: datetime) -> datetime | None:
         """Whether or not it is used."""
         return earliest(self.end_at, None if self.duration is None else whole_seconds(start) + self.duration)

@@ -33,7 +33,7 @@ def explain_reservation(
     units = lacking_blocks(view, reservation) * reservation.count
     budgets = budgets_of(Trial(view), reservation.namespace, judged, units) if judged else []
     # What is free now says nothing of a later start.
-    is_for_later = (reservation.lifetime.start_at or now) > now
+    is_for_later = reservation.lifetime.starts_after(now)
     rooms = rooms_for(view, reservation, judged, now) if judged and not is_for_later else []
     pods = pods_of(view, reservation.key) if with_waiters else []
     waiting = [(pod, waiter) for pod in pods if (waiter := waiter_on(view, pod, reservation.key, holdings))]

@@ -35,7 +35,7 @@ def _place_in_line(context: ReservationContext, reservation: Reservation) -> Que
 def _collect(context: ReservationContext, reservation: Reservation, key: QueueKey) -> tuple[dict[str, int], Plan]:
     view, blocks = context.view, reservation.replicas - len(context.blocks.granted)
     # Until it says that it waits, nothing tells since when an increase has.
-    if blocks <= 0 or not reservation.waiting or (reservation.lifetime.start_at or context.now) > context.now:
+    if blocks <= 0 or not reservation.waiting or reservation.lifetime.starts_after(context.now):
         return {}, NOTHING
     demand = block_demand(view, reservation, context.now)
     if reservation.status.granted_batches:

@@ -11,7 +11,6 @@ from itertools import islice
 from msgspec.structs import replace
 
 from gpuhold.api.claims import Claim
-from gpuhold.api.lifetimes import is_earlier
 from gpuhold.api.meta import whole_seconds
 from gpuhold.api.reservations import Reservation
 from gpuhold.rules.cache.set_aside import Place, Units
@@ -20,20 +19,20 @@ from gpuhold.rules.fit.lifetimes import short_enough_from
 from gpuhold.rules.fit.order_checks import Failure, check_end
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.block_writes import create_blocks
-from gpuhold.rules.output.writes import delete
 from gpuhold.rules.steps.shared.claim_writes import hold
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, combine, needed_by, wake_on, write
 from gpuhold.rules.steps.shared.queue_key import QueueKey, Stage, queue_key
-from gpuhold.rules.steps.shared.reservations import WRITES_AT_ONCE, ReservationContext, set_reservation_status
+from gpuhold.rules.steps.shared.reservations import (
+    WRITES_AT_ONCE,
+    ReservationContext,
+    delete_tentative,
+    set_reservation_status,
+)
 
 
 def order_blocks(context: ReservationContext) -> Plan:
     reservation = context.reservation
-    if (
-        not reservation
-        or reservation.closed_at
-        or is_earlier(context.now, reservation.lifetime.start_at or context.now)
-    ):
+    if not reservation or reservation.closed_at or reservation.lifetime.starts_after(context.now):
         return NOTHING
     return needed_by(_Batch(context, reservation).plan(), reservation)
 
@@ -57,13 +56,15 @@ class _Batch:
         if any(block.holds and view.is_tentative(block) for block in context.blocks.deleted):
             return self._wait_silently()  # Granting the batch now would bill these too.
         if broken := [block for block in self._bound if not self._serves(block)]:
-            return self._delete(broken)
+            return delete_tentative(broken)
         if self._bound and crosses_a_booking(view, reservation, {block.node for block in self._bound}, context.now):
-            return self._delete(self._bound)
+            return delete_tentative(self._bound)
+        if self._unplaced <= 0 and not self._bound:
+            return NOTHING
         # Also just before the grant, since the tenant may have changed the end after the last bind.
         too_long = None if reservation.status.started_at else check_end(view, reservation, context.now)
-        if self._unplaced <= 0 and not (self._bound and too_long):
-            return self._grant() if self._bound else NOTHING
+        if self._unplaced <= 0 and not too_long:
+            return self._grant()
         # Budgets have counted what is booked since its order.
         failure = check_blocks(view, context.config, reservation, self._unplaced - reservation.booked_blocks)
         if failure := failure or too_long:
@@ -72,7 +73,7 @@ class _Batch:
             # Its budgets are not known yet, or its class could still vanish under it. Either ends in a moment.
             return self._wait_silently()
         if strays := [block for block in self._orders if block.batch != reservation.next_batch]:
-            return self._delete(strays)  # Their creation has landed late. Once bound, they would count as granted.
+            return delete_tentative(strays)  # Their creation has landed late. Once bound, they would count as granted.
         if not aside:
             nodes = place_blocks(view, reservation, self._unplaced, context.now)
             if isinstance(nodes, Failure):
@@ -123,16 +124,13 @@ class _Batch:
         """A disabled binder deletes nothing, because a restore may not have written the blocks' status yet."""
         nothing_aside = Plan(set_aside={self._reservation.ref: {}})
         if (self._bound or self._orders) and self._context.config.enabled:
-            return combine(self._delete(self._bound + self._orders), nothing_aside)
+            return combine(delete_tentative(self._bound + self._orders), nothing_aside)
         later = short_enough_from(self._view, self._reservation, self._context.now)
         waits = Plan(waiting={self._reservation.key: failure.refusal}, wake_at=later)
         return combine(waits, wake_on(self._key, *failure.wake_on), nothing_aside)
 
     def _wait_silently(self) -> Plan:
         return Plan(waiting={self._reservation.key: None}, set_aside={self._reservation.ref: {}})
-
-    def _delete(self, blocks: list[Claim]) -> Plan:
-        return write(*(delete(block, "deleted tentative block") for block in blocks[:WRITES_AT_ONCE]))
 
     def _serves(self, block: Claim) -> bool:
         serves = block.class_name in self._view.serving.by_node.get(block.node, {})

@@ -2,9 +2,9 @@
 
 from gpuhold.api import names
 from gpuhold.api.claims import Claim
-from gpuhold.rules.output.writes import add_finalizer, delete, remove_finalizer
+from gpuhold.rules.output.writes import add_finalizer, remove_finalizer
 from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
-from gpuhold.rules.steps.shared.reservations import WRITES_AT_ONCE, ReservationContext
+from gpuhold.rules.steps.shared.reservations import ReservationContext, delete_blocks, delete_tentative
 
 
 def protect_reservation(context: ReservationContext) -> Plan:
@@ -31,11 +31,10 @@ def release_blocks(context: ReservationContext) -> Plan:
     leaving = blocks.unwanted
     if surplus > 0:
         leaving = leaving + sorted(blocks.granted + blocks.tentative, key=cheapest_first)[:surplus]
-    return write(*(delete(block, "deleted block") for block in leaving[:WRITES_AT_ONCE])) if leaving else NOTHING
+    return delete_blocks(leaving)
 
 
 def delete_early_blocks(context: ReservationContext) -> Plan:
     """A reservation orders none before its start. These were for an earlier one of its name, and were created late."""
-    start = context.reservation and context.reservation.lifetime.start_at
-    early = context.blocks.tentative if start and start > context.now and context.config.enabled else []
-    return write(*(delete(block, "deleted tentative block") for block in early[:WRITES_AT_ONCE])) if early else NOTHING
+    is_early = context.reservation and context.reservation.lifetime.starts_after(context.now)
+    return delete_tentative(context.blocks.tentative) if is_early and context.config.enabled else NOTHING

@@ -1,11 +1,12 @@
 """What the steps of a reservation are given, and the status that they write."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from gpuhold.api import names
-from gpuhold.api.claims import Earmark
+from gpuhold.api.claims import Claim, Earmark
 from gpuhold.api.meta import find_condition, whole_seconds
 from gpuhold.api.names import Reason
 from gpuhold.api.reservations import BookedNode, Reservation, ReservationPhase, ReservationStatus
@@ -18,8 +19,9 @@ from gpuhold.rules.output.conditions import Wanted, updated_conditions
 from gpuhold.rules.output.events import Event
 from gpuhold.rules.output.refusals import SHARES_DISABLED, Refusal
 from gpuhold.rules.output.wording import blocks_of
-from gpuhold.rules.output.writes import Write, patch_status
+from gpuhold.rules.output.writes import Write, delete, patch_status
 from gpuhold.rules.steps.shared.context import Context
+from gpuhold.rules.steps.shared.plan import NOTHING, Plan, write
 
 # A look at a large reservation plans no more writes than this, so that it does not hold up the loop.
 WRITES_AT_ONCE = 64
@@ -36,6 +38,14 @@ def reservation_context(view: View, config: Config, key: str, now: datetime) -> 
     return ReservationContext(
         view, config, now, (), (), (), (), {}, key, view.reservations.get(key), sort_blocks(view, key)
     )
+
+
+def delete_blocks(blocks: Sequence[Claim], summary: str = "deleted block") -> Plan:
+    return write(*(delete(block, summary) for block in blocks[:WRITES_AT_ONCE])) if blocks else NOTHING
+
+
+def delete_tentative(blocks: Sequence[Claim]) -> Plan:
+    return delete_blocks(blocks, "deleted tentative block")
 
 
 def set_reservation_status(
@@ -107,7 +117,7 @@ def _phase(
     if status.phase is ReservationPhase.ACTIVE or blocks.granted:
         return ReservationPhase.ACTIVE
     wants_nothing = not (reservation.replicas or refusal)
-    if status.booked_nodes or (wants_nothing and (reservation.lifetime.start_at or context.now) > context.now):
+    if status.booked_nodes or (wants_nothing and reservation.lifetime.starts_after(context.now)):
         return ReservationPhase.SCHEDULED
     return ReservationPhase.ACTIVE if wants_nothing else ReservationPhase.PENDING
 
