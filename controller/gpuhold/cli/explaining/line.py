@@ -102,4 +102,7 @@ def _earmark_notes(gpu_class: GPUClass, order: Order, standing: Standing, now: d
         if each.earmarks and not each.lost:
             yield f"units that come free may be kept for the order at place {number}, which waits for {each.units}"
     if (patience := gpu_class.earmark_after) is not None and (due := rank_of(order, 0).since + patience) > now:
-        yield f"from {stamp(due)} it may collect units as they come free, unless an order ahead of it does"
+        yield (
+            f"from {stamp(due)} it may collect units as they come free, "
+            "if there are nodes that could fit it and no order ahead of it collects"
+        )
