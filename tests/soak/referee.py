@@ -215,7 +215,9 @@ def _summary(view):
     free = {name: _free_units(view.free_units(name)) for name in view.classes}
     conflicts = {node: sorted(groups) for node, groups in view.serving.conflicts.items()}
     uses = view.ledger.use_by_scope, view.ledger.use_by_namespace
-    return view.ledger.accounts, *uses, free, conflicts, view.calendar.room_at_starts
+    totals = view.claim_totals.units, view.claim_totals.blocks, view.claim_totals.waiting
+    totals += view.node_totals.working, view.node_totals.troubled
+    return view.ledger.accounts, *uses, *totals, free, conflicts, view.calendar.room_at_starts
 
 
 def _free_units(free):

@@ -255,16 +255,16 @@ def test_a_maintenance_whose_end_cannot_be_read_hides_no_dead_node():
 
 async def test_other_tasks_run_during_a_scrape_and_may_change_the_cluster(monkeypatch):
     cluster = cluster_with(node("n", 8), gpu_class("l40s"), *(gpu_claim(f"c{n}", "l40s") for n in range(4)))
-    cluster.add(*(node(f"gone{n}", 1) for n in range(3)))
+    cluster.add(*(node(f"gone{n}", 1, ready=False) for n in range(3)))
     monkeypatch.setattr(time_slice, "time", SimpleNamespace(monotonic=count().__next__))
     monkeypatch.setattr(page, "_OBJECTS_AT_ONCE", 1)
     scraping = asyncio.create_task(page.cluster_page(cluster.view, cluster.now, raise_error))
-    for _ in range(2):
+    for _ in range(2):  # One slice for the class, and one for the first of those nodes.
         await asyncio.sleep(0)
     for number in range(3):
         cluster.delete("Node", f"gone{number}")
     found = figures(await scraping)
-    assert (found["capacity"], found["bound"]) == (8, 4)
+    assert (found["capacity"], found["bound"], found["missing"]) == (8, 4, 1)
 
 
 def test_a_gauge_that_is_written_in_pieces_is_the_same(monkeypatch):
@@ -281,6 +281,25 @@ def test_a_labels_value_stays_text():
 
 
 def test_an_error_with_one_object_leaves_the_others_counted(monkeypatch):
-    cluster, errors, real = cluster_with(node("bad", 1), node("good", 2), gpu_class("l40s")), [], units.working_units
+    cluster = cluster_with(node("bad", 1, ready=False), node("good", 2, ready=False), gpu_class("l40s"))
+    errors, real = [], units.working_units
     monkeypatch.setattr(units, "working_units", lambda *given: 1 / 0 if given[1].name == "bad" else real(*given))
-    assert (scrape(cluster, lambda _, key, __: errors.append(key))["capacity"], errors) == (2, ["bad"])
+    assert (scrape(cluster, lambda _, key, __: errors.append(key))["missing"], errors) == (2, ["bad"])
+
+
+def test_the_totals_follow_nodes_and_claims_as_they_change_and_go():
+    def counted():
+        found = scrape(cluster)
+        return [found[name] for name in ("capacity", "missing", "bound", "waiting")]
+
+    orders = gpu_claim("fits", "l40s", 2), gpu_claim("waits", "l40s", 5)
+    cluster = cluster_with(node("a", 4), node("b", 4), gpu_node("b"), gpu_class("l40s"), *orders)
+    assert counted() == [8, 0, 2, 5]
+    for name in ("fits", "waits"):
+        cluster.delete("GPUClaim", name)
+    cluster.wait()
+    cluster.delete("Node", "a")
+    assert counted() == [4, 0, 0, 0]
+    # As an earlier leader wrote it. Nothing else about the node changes.
+    cluster.patch("GPUNode", "b", {"status": {"expected": {RESOURCE: 6}}})
+    assert counted() == [4, 2, 0, 0]

@@ -29,10 +29,13 @@ async def cluster_page(view: View, now: datetime, on_error: ErrorHandler) -> byt
     return b"".join(parts)
 
 
-def _tables(view: View) -> Iterator[tuple[Mapping[str, Any], Callable[[Values, View, Any, datetime], None]]]:
+def _tables(view: View) -> Iterator[tuple[Mapping[Any, Any], Callable[[Values, View, Any, datetime], None]]]:
     yield view.classes, units.count_class
-    yield view.nodes, units.count_node
-    yield view.claims, units.count_claim
+    yield units.troubled_nodes(view), units.count_troubled_node
+    yield view.nodes, units.count_agent
+    yield {group: (group, total) for group, total in view.claim_totals.units.items()}, units.count_claims
+    yield view.claim_totals.blocks, units.count_block
+    yield view.claim_totals.waiting, units.count_waiting_claim
     yield view.reservations, units.count_reservation
     yield view.budgets, budgets.count_budget
     yield view.namespaces, budgets.count_namespace
@@ -52,7 +55,7 @@ def _count_and_write(view: View, now: datetime, on_error: ErrorHandler) -> Itera
                     if found := table.get(key):
                         count(values, view, found, now)
                 except Exception as error:
-                    on_error(Activity.REPORT, key, error)
+                    on_error(Activity.REPORT, str(key), error)
             yield b""
     for group in GROUPS:
         yield from _write(group, values)

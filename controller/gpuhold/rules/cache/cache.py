@@ -20,7 +20,7 @@ from gpuhold.rules.cache.ledger import BUDGET_SCOPE
 from gpuhold.rules.cache.node_health import NodeHealth
 from gpuhold.rules.cache.reactions.by_kind import REACTIONS
 from gpuhold.rules.cache.reactions.carriers import count_against_budgets
-from gpuhold.rules.cache.reactions.nodes import update_maintenance
+from gpuhold.rules.cache.reactions.nodes import update_maintenance, update_node_totals
 from gpuhold.rules.cache.reactions.reservations import update_calendar
 from gpuhold.rules.cache.reactions.update import Update
 from gpuhold.rules.cache.reactions.waiting import update_earmarks
@@ -294,6 +294,7 @@ class Cache:
             try:
                 self._count_free_units(node)
                 self._count_room_beside_bookings(node)
+                update_node_totals(self._store, self.view, node)
             except Exception as error:
                 self.errors.add(Activity.REACTION, node, error)
         if ledger.emptied_resources:

@@ -18,6 +18,8 @@ class ReadOnlyServing(Protocol):
     @property
     def classes_by_resource(self) -> Mapping[str, Mapping[str, GPUClass]]: ...
     @property
+    def selected(self) -> Mapping[str, Mapping[str, str]]: ...
+    @property
     def by_node(self) -> Mapping[str, Mapping[str, str]]: ...
     @property
     def conflicts(self) -> Mapping[str, Sequence[Sequence[str]]]: ...
@@ -32,7 +34,9 @@ class Serving:
         self._supply = supply
         self._maintenances = maintenances
         self.classes_by_resource: dict[str, dict[str, GPUClass]] = {}
-        # By node: the classes that it takes new holds of, with their resource names.
+        # By node: the classes that select it and whose resource kubelet lists, with those resource names.
+        self.selected: dict[str, dict[str, str]] = {}
+        # The part of that which takes new holds.
         self.by_node: dict[str, dict[str, str]] = {}
         # By node: the groups of classes that select it under one resource name.
         self.conflicts: dict[str, list[list[str]]] = {}
@@ -92,6 +96,7 @@ class Serving:
         """Work out again which classes a node serves. Returns the classes whose status may have changed."""
         affected = set(self.by_node.pop(name, ())).union(*self.conflicts.pop(name, ()))
         affected.update(self._offers.remove_node(name), self._taints.remove_node(name))
+        self.selected.pop(name, None)
         if node is None:
             return affected
         for resource in self._supply.resources(name):
@@ -100,6 +105,7 @@ class Serving:
             if len(classes) > 1:
                 self.conflicts.setdefault(name, []).append(sorted(each.name for each in classes))
             for gpu_class in classes:
+                self.selected.setdefault(name, {})[gpu_class.name] = resource
                 self._offers.add(name, gpu_class.name, self._supply.offers(name, resource))
                 self._taints.add(name, gpu_class.name, [each.key for each in _untolerated(node, gpu_class)])
                 if not any(self.obstacles(node, gpu_class)):

@@ -14,12 +14,14 @@ from gpuhold.api.reservations import ReservationStatus
 from gpuhold.rules.cache.budget_index import BudgetIndex
 from gpuhold.rules.cache.calendar import Calendar
 from gpuhold.rules.cache.carriers import Carriers
+from gpuhold.rules.cache.claim_totals import ClaimTotals
 from gpuhold.rules.cache.earmarks import Earmarks
 from gpuhold.rules.cache.free_units import FreeUnits
 from gpuhold.rules.cache.index import Index
 from gpuhold.rules.cache.ledger import Ledger
 from gpuhold.rules.cache.line import Lines
 from gpuhold.rules.cache.maintenances import Maintenances
+from gpuhold.rules.cache.node_totals import NodeTotals
 from gpuhold.rules.cache.reclaims import Reclaims
 from gpuhold.rules.cache.rejections import RecentRejections
 from gpuhold.rules.cache.serving import Serving
@@ -56,6 +58,8 @@ class Store:
         self.maintenances = Maintenances()
         self.serving = Serving(self.supply, self.maintenances.current)
         self.ledger = Ledger()
+        self.claim_totals = ClaimTotals()
+        self.node_totals = NodeTotals()
         self.free_units: dict[str, FreeUnits] = {}
         # By claim key: the status that a write in flight would give it.
         self.bookings: dict[str, ClaimStatus] = {}

@@ -20,10 +20,12 @@ from gpuhold.api.pods import Consumer, Pod
 from gpuhold.api.reservations import Reservation
 from gpuhold.api.usage import Account
 from gpuhold.api.volumes import Volume, VolumeClaim
+from gpuhold.rules.cache.claim_totals import ReadOnlyClaimTotals
 from gpuhold.rules.cache.earmarks import Earmarked, Purpose
 from gpuhold.rules.cache.free_units import FreeUnits, ReadOnlyFreeUnits
 from gpuhold.rules.cache.index import ReadOnlyIndex
 from gpuhold.rules.cache.ledger import BUDGET_SCOPE, ReadOnlyLedger, Scope
+from gpuhold.rules.cache.node_totals import ReadOnlyNodeTotals
 from gpuhold.rules.cache.renames import Renames
 from gpuhold.rules.cache.serving import ReadOnlyServing
 from gpuhold.rules.cache.store import Availability, HoldProblem, Store
@@ -64,6 +66,8 @@ class View:
         self.serving: ReadOnlyServing = store.serving
         self.maintenances: Mapping[str, Maintenance] = MappingProxyType(store.maintenances.current)
         self.ledger: ReadOnlyLedger = store.ledger
+        self.claim_totals: ReadOnlyClaimTotals = store.claim_totals
+        self.node_totals: ReadOnlyNodeTotals = store.node_totals
         self.bookings: Mapping[str, ClaimStatus] = MappingProxyType(store.bookings)
         self.being_written: Set[ObjectRef] = store.being_written
 

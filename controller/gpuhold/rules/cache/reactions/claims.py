@@ -17,10 +17,12 @@ def claim_changed(update: Update, old: Claim | None, new: Claim | None) -> None:
     if old:
         # Whatever write was in flight has landed or no longer can.
         store.ledger.count_claim(old, store.bookings.pop(old.key, None), -1)
+        store.claim_totals.remove(old)
         for index, key in _index_entries(store, old):
             index.discard(key, old.key)
     if new:
         store.ledger.count_claim(new, None, +1)
+        store.claim_totals.add(new)
         for index, key in _index_entries(store, new):
             index.add(key, new.key)
         _remember_rejections(update, new)

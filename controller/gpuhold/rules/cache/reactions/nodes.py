@@ -5,8 +5,11 @@ from msgspec.structs import replace
 from gpuhold.api import kinds
 from gpuhold.api.nodes import GPUNode, Node
 from gpuhold.rules.cache.ledger import add
+from gpuhold.rules.cache.missing_units import units_when_repaired, working_units
 from gpuhold.rules.cache.reactions.update import Update, either
+from gpuhold.rules.cache.store import Store
 from gpuhold.rules.cache.supply import host_reports_same, node_offers_same
+from gpuhold.rules.cache.view import View
 
 
 def node_changed(update: Update, old: Node | None, new: Node | None) -> None:
@@ -29,6 +32,15 @@ def update_maintenance(update: Update, node: str) -> None:
     update.update_classes_on(node)
 
 
+def update_node_totals(store: Store, view: View, name: str) -> None:
+    working, is_troubled = {}, view.is_under_maintenance(name)
+    for class_name, resource in view.serving.selected.get(name, {}).items():
+        node = view.nodes[name]
+        working[class_name] = units = working_units(view, node, resource)
+        is_troubled |= units < units_when_repaired(view, node, resource) or view.ledger.account(name, resource).raw > 0
+    store.node_totals.replace(name, working, is_troubled=is_troubled)
+
+
 def _without_marks(node: Node) -> Node:
     """Without what the binder itself writes."""
     return replace(node, version=0, shares={}, shares_in_capacity={}, annotations={})
@@ -45,6 +57,8 @@ def gpu_node_changed(update: Update, old: GPUNode | None, new: GPUNode | None) -
     update.changes.report(kinds.GPU_NODE, name)
     if bool(old and old.expected) != bool(new and new.expected):
         update.changes.earmarks_changed(name, update.store.earmarks)
+    if old and new and old.expected != new.expected:
+        update_node_totals(update.store, update.view, name)
     if not new:
         update.changes.accepted_losses.append(name)
     if not (old and new and host_reports_same(old, new)):
