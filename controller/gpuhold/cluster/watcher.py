@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gpuhold.cluster.feed import Feed
 from gpuhold.cluster.sources import Source
 from gpuhold.kube.client import Client
+from gpuhold.kube.discovery import Discovery
 from gpuhold.kube.reflector import Reflector
 from gpuhold.kube.tasks import race
 from gpuhold.rules.cache.cache import Cache
@@ -30,8 +31,10 @@ class Watcher:
                 feed.settled.clear()
             self._restart.clear()
             self._restarted.set()
+            discovery = Discovery(self._client)
             reflectors = (
-                Reflector(self._client, each.source.path, each.source.query, each) for each in self.feeds.values()
+                Reflector(self._client, each.source.path, each.source.query, each, discovery)
+                for each in self.feeds.values()
             )
             await race(self._restart.wait(), self._follow_the_clock(), *(reflector.run() for reflector in reflectors))
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from gpuhold.kube.backoff import Backoff
 from gpuhold.kube.client import Client, Query, status_error
+from gpuhold.kube.discovery import Discovery
 from gpuhold.kube.errors import ApiError, KubeError
 
 log = logging.getLogger(__name__)
@@ -20,10 +21,8 @@ log = logging.getLogger(__name__)
 # The server ends each watch within this time. One that outlives it has gone silent, which TCP would not tell us.
 WATCH_SECONDS = (20, 30)
 _SILENCE_MARGIN = 5
-# How soon a kind that is not served is asked for again.
-_DISCOVERY_SECONDS = 5
-# How long that answer stands while the server gives no other. A watch can be as late.
-_ABSENCE_SECONDS = 30
+# How long a kind still counts as absent once the server has stopped saying so. A watch can be as late.
+_ABSENCE_SECONDS = 25
 # How long objects are read before other tasks get a turn.
 _SLICE_SECONDS = 0.01
 
@@ -63,8 +62,9 @@ class Sink(Protocol):
 
 
 class Reflector:
-    def __init__(self, client: Client, path: str, query: Query, sink: Sink) -> None:
+    def __init__(self, client: Client, path: str, query: Query, sink: Sink, discovery: Discovery | None = None) -> None:
         self._client = client
+        self._discovery = discovery or Discovery(client)
         self._path = path
         self._query = query
         self._sink = sink
@@ -86,8 +86,8 @@ class Reflector:
                 if not self._version:
                     if status == 404:
                         self._sink.list_failed(served=False)
+                        await self._discovery.wait_for(self._path)
                         absent_until = time.monotonic() + _ABSENCE_SECONDS
-                        await asyncio.sleep(_DISCOVERY_SECONDS)
                         continue
                     if status == 403 or time.monotonic() >= absent_until:
                         self._sink.list_failed(served=True)
