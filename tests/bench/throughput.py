@@ -28,6 +28,8 @@ from lab.control_plane import ControlPlane
 from lab.objects import RESOURCE
 from lab.process import Process
 
+# As many as the binder has slots for claims and reports.
+_AT_ONCE = 54
 _FULL_NODE = {
     "metadata": {
         "annotations": dict.fromkeys(KEEP_NODE_ANNOTATIONS, "true") | {OWN_ANNOTATIONS: ",".join(KEEP_NODE_ANNOTATIONS)}
@@ -75,7 +77,7 @@ def bare_round(lab: Installation, nodes: int, claims: int) -> Round:
     async def write(calls: list[Call]) -> Round:
         token = lab.plane.token(NAMESPACE, SERVICE_ACCOUNT)
         async with watching(lab.plane, "GPUClaim", is_bound) as bound, connect(lab.plane, token=token) as wire:
-            return (await asyncio.gather(time_placements(lab.plane, bound, claims), wire.send_all(calls)))[0]
+            return (await asyncio.gather(time_placements(lab.plane, bound, claims), wire.send_all(calls, _AT_ONCE)))[0]
 
     _admit(lab, nodes, claims)
     term, now = lab.api.get("GPUSettings", "cluster")["spec"]["term"], datetime.now(UTC)

@@ -17,16 +17,17 @@ from gpuhold.rules.config import Config
 from gpuhold.rules.engine.planner import Planner
 from gpuhold.rules.output.writes import Write
 
-# The API server gains nothing from more writes at once, and whatever is urgent would wait behind them.
-_CLAIM_WRITES = 16
+# Writes that arrive together cost the API server and etcd less for each. But whatever is urgent waits behind them.
+_CLAIM_WRITES = 48
 # A pod waits for two writes in a row, and a busy API server is as much slower for each as there are others under way.
-# So for a while after such a write, orders and moves get fewer slots.
+# So for a while after such a write, orders and moves get fewer slots, and so do reports.
 _WRITES_BESIDE_PODS = 2
 _PODS_FIRST_SECONDS = 0.5
 # A set's writes beyond this many follow in as many slots of their own, which such sets take in turns. Otherwise a pod
 # with hundreds of claims would open as many connections at once, and leave no slot for anybody else.
 _WRITES_OF_A_SET = 8
-_REPORT_WRITES = 2
+# Enough to keep up with a burst of orders, which fills a node for every eight or so.
+_REPORT_WRITES = 6
 _EVENT_WRITES = 2
 # Writes that are being retried give up their slot. With this many they do so only after a pause: it may be an outage,
 # in which haste is no use, or one tenant's broken webhook, which must not stop the others.
@@ -83,7 +84,7 @@ class Loop:
         return (
             not planner.catch_up(now, TimeSlice().is_over)
             or (planner.has_work and self._has_claim_slot())
-            or (planner.reports.has_work and len(self._report_writes) < _REPORT_WRITES)
+            or (planner.reports.has_work and self._has_report_slot())
         )
 
     def _send_claim_writes(self, now: datetime) -> None:
@@ -111,12 +112,15 @@ class Loop:
         """In a slice of their own, so that they get one however much there is to decide."""
         planner, time_is_up = self.planner, TimeSlice().is_over
         if planner.catch_up(now, time_is_up):
-            while len(self._report_writes) < _REPORT_WRITES and (report := planner.reports.next_write(now, time_is_up)):
+            while self._has_report_slot() and (report := planner.reports.next_write(now, time_is_up)):
                 self._deliver(report, self._report_writes)
 
     def _has_claim_slot(self) -> bool:
         yielding = self._pods_first and not self.planner.has_urgent_work
         return len(self._claim_writes) < (_WRITES_BESIDE_PODS if yielding else _CLAIM_WRITES)
+
+    def _has_report_slot(self) -> bool:
+        return len(self._report_writes) < (_WRITES_BESIDE_PODS if self._pods_first else _REPORT_WRITES)
 
     def _put_pods_first(self) -> None:
         def resume() -> None:

@@ -18,7 +18,7 @@ from gpuhold.kube.errors import ApiError, UnreachableError
 from gpuhold.kube.tasks import race
 from gpuhold.rules.output.writes import Outcome, create
 from gpuhold.rules.reports.by_kind import REPORTS
-from lab.objects import gpu_claim, gpu_class, namespace, node
+from lab.objects import gpu_budget, gpu_claim, gpu_class, namespace, node
 from lab.paper_cluster import cluster_with, gated_pod
 
 PATIENCE = 15
@@ -62,14 +62,14 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
     # Or the deadline of the class's status would wake the loop too.
     monkeypatch.setitem(REPORTS, kinds.CLASS, REPORTS[kinds.CLASS]._replace(interval=timedelta(hours=1)))
     cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
-    cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(50)), gated_pod("p", ["held"]))
+    cluster.add(*(gpu_claim(f"order-{number}", "l40s") for number in range(60)), gated_pod("p", ["held"]))
     claims, two_sent, all_slots_used = [], asyncio.Event(), asyncio.Event()
 
     async def hang(_, path, *_rest):
         if "/gpuclaims/" in path:
             claims.append(path.removesuffix("/status").rpartition("/")[2])
             # On a busy machine the loop's slice can end between the first two.
-            if reached := {2: two_sent, 16: all_slots_used}.get(len(claims)):
+            if reached := {2: two_sent, 48: all_slots_used}.get(len(claims)):
                 reached.set()
         await asyncio.Event().wait()
 
@@ -80,7 +80,24 @@ async def test_orders_make_way_for_a_pod_and_resume_although_no_write_is_answere
 
     loop = Loop(SimpleNamespace(request=hang), watcher_of(cluster), cluster.config, lambda: True)
     await asyncio.wait_for(race(loop.run(), look()), PATIENCE)
-    assert claims[1:] == [f"order-{number}" for number in range(15)]
+    assert claims[1:] == [f"order-{number}" for number in range(47)]
+
+
+async def test_reports_make_way_for_a_pod_too():
+    cluster = cluster_with(node("n", 100), gpu_class("l40s"), gpu_claim("held", "l40s"))
+    cluster.add(*(gpu_budget(f"b{number}", {"total": 9}) for number in range(10)), gated_pod("p", ["held"]))
+    beside_the_pod, all_slots_used = [], asyncio.Event()
+
+    async def hang(_, path, *_rest):
+        if "/gpuclaims/" not in path and "/events" not in path:
+            beside_the_pod.append(loop._pods_first is not None)
+            if len(beside_the_pod) == 6:
+                all_slots_used.set()
+        await asyncio.Event().wait()
+
+    loop = Loop(SimpleNamespace(request=hang), watcher_of(cluster), cluster.config, lambda: True)
+    await asyncio.wait_for(race(loop.run(), all_slots_used.wait()), PATIENCE)
+    assert beside_the_pod[2:] == [False] * 4
 
 
 async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
@@ -108,7 +125,6 @@ async def test_a_create_in_a_namespace_that_went_meanwhile_is_given_up():
 )
 async def test_a_hiccup_does_not_put_an_absent_kind_in_doubt(monkeypatch, statuses, trust, served):
     """Doubt about HelmReleases stops orders, also on a cluster that has never had Flux."""
-    monkeypatch.setattr(reflector, "_DISCOVERY_SECONDS", 0)
     monkeypatch.setattr(reflector, "_ABSENCE_SECONDS", trust)
     monkeypatch.setattr(Backoff, "pause", lambda *_: 0)
     left, told = list(statuses), []
@@ -117,8 +133,9 @@ async def test_a_hiccup_does_not_put_an_absent_kind_in_doubt(monkeypatch, status
         raise ApiError(left.pop(0), "")
 
     sink = SimpleNamespace(list_started=lambda: None, list_failed=lambda served: told.append(served))
+    at_once = SimpleNamespace(wait_for=lambda _: asyncio.sleep(0))
     with suppress(IndexError):
-        await reflector.Reflector(SimpleNamespace(pages=pages), "/", {}, sink).run()
+        await reflector.Reflector(SimpleNamespace(pages=pages), "/", {}, sink, at_once).run()
     assert told == served
 
 
