@@ -5,12 +5,14 @@ import sys
 import tempfile
 import time
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.installation import Installation
 from bench.models import GPUS_PER_NODE
 from bench.report import Report
-from bench.rows import ROWS
+from bench.rows import GROUPS, ROWS
 from lab.control_plane import ControlPlane
 from lab.errors import LabError
 
@@ -38,15 +40,21 @@ def parse_options() -> Namespace:
     return options
 
 
+@contextmanager
+def _new_installation() -> Iterator[Installation]:
+    with tempfile.TemporaryDirectory(prefix="gpuhold-") as folder, ControlPlane(Path(folder), audit=False) as plane:
+        yield Installation(plane)
+
+
 def main() -> int:
     options, report, started = parse_options(), Report(), time.monotonic()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}. Other work on this machine spoils the figures.")
     try:
-        with tempfile.TemporaryDirectory(prefix="gpuhold-") as folder, ControlPlane(Path(folder), audit=False) as plane:
-            lab = Installation(plane)
-            for name, row in ROWS.items():
-                if name in options.rows:
-                    row(lab, options, report)
+        for group in GROUPS:
+            if rows := [row for name, row in group.items() if name in options.rows]:
+                with _new_installation() as lab:
+                    for row in rows:
+                        row(lab, options, report)
     except LabError as error:
         sys.exit(str(error))
     report.conclude()
