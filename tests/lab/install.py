@@ -83,12 +83,12 @@ def _replay(api: Api, writes: list[Write]) -> None:
     for write in writes:
         if "dryRun" in write.query:
             # The playbook asks in this way whether the policies so far let a request pass.
-            _await_policies(api)
+            await_policies(api)
         _send(api, write)
         if write.body and write.body.get("kind") == "CustomResourceDefinition":
             # Policies look their parameter's kind up in discovery, and after a miss not again for 30 s.
             api.path(write.body["spec"]["names"]["kind"])
-    _await_policies(api)
+    await_policies(api)
 
 
 def _send(api: Api, write: Write) -> None:
@@ -106,7 +106,7 @@ def _send(api: Api, write: Write) -> None:
     eventually(accepted)
 
 
-def _await_policies(api: Api) -> None:
+def await_policies(api: Api) -> None:
     """The API server loads policies once a second. When a new one refuses a request, all before it are in force."""
     named = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": MARKER}}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}

@@ -21,7 +21,6 @@ _ROLE_BINDING = Kind("ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "clus
 _RAW_REQUESTS = "gpuhold-raw-requests"
 _WITH_ONE_BINDING = (
     "gpuhold-claims",
-    "gpuhold-new-consumers",
     "gpuhold-consumer-changes",
     "gpuhold-pod-bindings",
     "gpuhold-system-namespaces",
@@ -36,6 +35,7 @@ _WITH_ONE_BINDING = (
 # By binding: its policy.
 _BINDER_POLICIES = {
     **{name: name for name in _WITH_ONE_BINDING},
+    **{f"gpuhold-new-consumers{part}": "gpuhold-new-consumers" for part in ("", "-unlabelled")},
     **{f"gpuhold-leader-fence-{part}": "gpuhold-leader-fence" for part in ("objects", "pods")},
 }
 _HOST_POLICIES = {"gpuhold-own-gpunode": "gpuhold-own-gpunode"}
