@@ -97,9 +97,13 @@ class Faults:
         """The API server's cache outlasts a compaction, so the watch is also made to resume from before it."""
         plural, rewound = random.choice(WATCHED), []
 
-        def rewind(proxy, request):
-            rewound.append(Watch(request))
-            return proxy.stream(rewound[-1], resourceVersion="1")
+        async def rewind(proxy, request):
+            watch = Watch(request)
+            rewound.append(watch)
+            try:
+                return await proxy.rewind(watch)
+            finally:
+                watch.ended.set()
 
         def struck():
             if not rewound:

@@ -14,6 +14,7 @@ from aiohttp import web
 from lab.ports import free_port
 
 PASSED_HEADERS = ("Authorization", "Content-Type", "Accept", "User-Agent", "Retry-After")
+EXPIRED = b'"reason":"Expired","code":410'
 
 
 class EventLoop:
@@ -99,6 +100,16 @@ class Proxy:
         async with self._open(request, await request.read(), request.query) as reply:
             return web.Response(status=reply.status, body=await reply.read(), headers=self._headers(reply))
 
+    async def rewind(self, watch):
+        """Resumes it from the first version, if the server answers that with a 410.
+
+        A young server still has all history, and would replay it. No client that asks for a later version gets that.
+        """
+        first = {"resourceVersion": "1"}
+        async with self._open(watch.request, None, {**watch.request.query, **first, "timeoutSeconds": "1"}) as reply:
+            is_forgotten = EXPIRED in await reply.read()
+        return await self.stream(watch, **(first if is_forgotten else {}))
+
     async def stream(self, watch, **changed_query):
         request = watch.request
         self._watches.append(watch)
@@ -107,7 +118,7 @@ class Proxy:
                 response = web.StreamResponse(status=reply.status, headers=self._headers(reply))
                 await response.prepare(request)
                 async for chunk in reply.content.iter_any():
-                    watch.expired |= b'"reason":"Expired","code":410' in chunk
+                    watch.expired |= EXPIRED in chunk
                     if not watch.silent:
                         await response.write(chunk)
             return response
