@@ -3,18 +3,14 @@
 Only what a measurement finds in place is made this way. Whatever is timed goes through the API server.
 """
 
-from base64 import b64encode
 from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 from uuid import uuid4
 
-import urllib3
-from msgspec.json import encode
-
+from lab import etcd
 from lab.api import ApiError, Object
 from lab.control_plane import ControlPlane
-from lab.errors import LabError
 from lab.waiting import wait_for
 
 _FOLDERS = {
@@ -30,7 +26,6 @@ _FOLDERS = {
     "GPUBudget": "gpu.cozystack.io/gpubudgets",
     "GPUNode": "gpu.cozystack.io/gpunodes",
 }
-_PUTS_PER_TRANSACTION = 100
 # Then the API server's cache catches up. If it fell far behind, it would drop its watchers.
 _WAVE = 1000
 
@@ -49,18 +44,14 @@ def copy(model: Object, name: str, namespace: str = "", **status: object) -> Obj
 def store(plane: ControlPlane, kind: str, copies: Iterable[Object]) -> None:
     remaining = iter(copies)
     while wave := list(islice(remaining, _WAVE)):
-        puts = [{"requestPut": {"key": _key(kind, each), "value": _base64(encode(each))}} for each in wave]
-        for first in range(0, len(puts), _PUTS_PER_TRANSACTION):
-            _etcd(plane, "txn", {"success": puts[first : first + _PUTS_PER_TRANSACTION]})
+        etcd.put(plane, {_key(kind, each): each for each in wave})
         wait_for(partial(_is_cached, plane, kind, wave[-1]), f"the API server to see each {kind}")
 
 
 def wipe(plane: ControlPlane, *kinds: str) -> None:
     for kind in kinds:
         folder = f"/registry/{_FOLDERS[kind]}"
-        _etcd(
-            plane, "deleterange", {"key": _base64(f"{folder}/".encode()), "range_end": _base64(f"{folder}0".encode())}
-        )
+        etcd.delete_range(plane, f"{folder}/".encode(), f"{folder}0".encode())
         path = plane.api.path(kind, namespace="")
         wait_for(lambda path=path: not plane.api.request("GET", path, limit="1")["items"], f"the last {kind} to go")
 
@@ -68,7 +59,7 @@ def wipe(plane: ControlPlane, *kinds: str) -> None:
 def remove(plane: ControlPlane, kind: str, prefix: str) -> None:
     """Of a kind without namespaces, the objects whose names begin like this."""
     first = f"/registry/{_FOLDERS[kind]}/{prefix}".encode()
-    _etcd(plane, "deleterange", {"key": _base64(first), "range_end": _base64(first + b"\xff")})
+    etcd.delete_range(plane, first, first + b"\xff")
     wait_for(
         lambda: not any(each["metadata"]["name"].startswith(prefix) for each in plane.api.list(kind)),
         f"the last {kind} {prefix}* to go",
@@ -87,14 +78,4 @@ def _is_cached(plane: ControlPlane, kind: str, found: Object) -> bool:
 
 def _key(kind: str, found: Object) -> str:
     parts = ["/registry", _FOLDERS[kind], found["metadata"].get("namespace"), found["metadata"]["name"]]
-    return _base64("/".join(filter(None, parts)).encode())
-
-
-def _base64(data: bytes) -> str:
-    return b64encode(data).decode()
-
-
-def _etcd(plane: ControlPlane, call: str, body: Object) -> None:
-    reply = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/{call}", body=encode(body), timeout=120, retries=False)
-    if reply.status != 200:
-        raise LabError(f"etcd refused {call}: {reply.data.decode()}")
+    return "/".join(filter(None, parts))

@@ -20,6 +20,7 @@ from bench.scheduler import is_scheduled, scheduler_running
 from bench.wire import Arrivals, Call, connect, create_all, creation, watching
 from gpuhold.api.claims import ClaimStatus, decode_claim
 from gpuhold.api.names import CLAIM_FINALIZER, KEEP_NODE_ANNOTATIONS, OWN_ANNOTATIONS
+from gpuhold.binder.loop import _CLAIM_WRITES, _REPORT_WRITES
 from gpuhold.rules.output import claim_status
 from gpuhold.rules.output.writes import patch_claim_status
 from lab.api import Object
@@ -28,8 +29,7 @@ from lab.control_plane import ControlPlane
 from lab.objects import RESOURCE
 from lab.process import Process
 
-# As many as the binder has slots for claims and reports.
-_AT_ONCE = 54
+_AT_ONCE = _CLAIM_WRITES + _REPORT_WRITES
 _FULL_NODE = {
     "metadata": {
         "annotations": dict.fromkeys(KEEP_NODE_ANNOTATIONS, "true") | {OWN_ANNOTATIONS: ",".join(KEEP_NODE_ANNOTATIONS)}

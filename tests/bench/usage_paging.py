@@ -5,46 +5,37 @@ import os
 import subprocess
 import tempfile
 import time
-from base64 import b64encode
 from pathlib import Path
 
-import urllib3
 import yaml
 
+from lab import etcd
 from lab.ansible import CHECKOUT, SCRIPTS
 from lab.control_plane import ControlPlane
 from lab.objects import API_VERSION
 from lab.process import isolated_environment
 
 RECORDS, NAMESPACES, MOST_MIB = 100_000, 200, 200
-# etcd takes at most 128 operations in a transaction.
-BATCH = 125
+# Few at a time, because a child process starts with the peak memory of this one.
+BATCH = 100
 # Each record has 2 units for the last 90 minutes of January.
 HOURS = RECORDS * 3
 RUNS = {"-o json": NAMESPACES, "--by claim,class -o json": RECORDS}
 
 
-def put(number):
+def entry(number):
     uid = f"{number:08x}-0000-4000-8000-000000000000"
     spec = {"namespace": f"tenant-{number % NAMESPACES}", "claim": f"job-{number}-gpu-0-0123456789", "claimUID": uid}
     spec |= {"className": "l40s", "count": 2, "from": "2020-01-31T22:30:00Z", "until": "2020-02-01T04:00:00Z"}
     metadata = {"name": f"{uid}-1", "uid": uid, "creationTimestamp": spec["until"], "generation": 1}
     record = {"apiVersion": API_VERSION, "kind": "GPUUsageRecord", "metadata": metadata, "spec": spec}
-    key = f"/registry/gpu.cozystack.io/gpuusagerecords/{metadata['name']}"
-    return {
-        "requestPut": {
-            "key": b64encode(key.encode()).decode(),
-            "value": b64encode(json.dumps(record).encode()).decode(),
-        }
-    }
+    return f"/registry/gpu.cozystack.io/gpuusagerecords/{metadata['name']}", record
 
 
 def fill(plane):
     """Straight into etcd, which takes seconds where the API server takes minutes."""
     for start in range(0, RECORDS, BATCH):
-        body = {"success": [put(number) for number in range(start, start + BATCH)]}
-        reply = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/txn", json=body, timeout=60)
-        assert reply.status == 200, reply.data
+        etcd.put(plane, dict(map(entry, range(start, start + BATCH))))
     for kind, file in (("GPUClaim", "gpuclaims.yaml"), ("GPUUsageRecord", "gpuusagerecords.yaml")):
         plane.api.create(yaml.safe_load((CHECKOUT / "roles/binder/files/crds" / file).read_text()))
         plane.api.path(kind)

@@ -14,6 +14,7 @@ from lab.ansible import Ansible
 from lab.binder import Binder, external_mode
 from lab.control_plane import ControlPlane
 from lab.install import install
+from lab.missing import skip_outside_ci
 from lab.ports import free_port
 from lab.process import tail
 from lab.virt_controller import VirtController
@@ -57,6 +58,12 @@ def pytest_runtest_makereport(item):
         for log in sorted(module.stash[LAB_FOLDER].glob("logs/*.log")):
             report.sections.append((str(log), tail(log, 30 if log.name.startswith("gpu-") else 5)))
     return report
+
+
+@pytest.fixture(scope="session")
+def needs_prometheus():
+    if missing := [program for program in ("prometheus", "promtool") if not shutil.which(program)]:
+        skip_outside_ci(f"These tests need {' and '.join(missing)}. Run: apt-get install prometheus")
 
 
 @pytest.fixture(scope="module")

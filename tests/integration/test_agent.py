@@ -55,7 +55,7 @@ def gpu_node(api, name, **metadata):
     return {"apiVersion": objects.API_VERSION, "kind": "GPUNode", "metadata": metadata}
 
 
-def refusal(call, *arguments):
+def forbidden(call, *arguments):
     with pytest.raises(ApiError) as caught:
         call(*arguments)
     assert caught.value.status == 403
@@ -162,28 +162,28 @@ def test_a_host_writes_only_the_host_fields_of_its_own_gpu_node(identity, api, c
         host = control_plane.api_with_token(pod_token(api, own))
     status = {"resourceNames": [L40S]}
 
-    assert "only its own GPUNode" in refusal(host.create, gpu_node(api, other))
+    assert "only its own GPUNode" in forbidden(host.create, gpu_node(api, other))
     api.create(gpu_node(api, other))
-    assert f"belong to Node {own}" in refusal(host.patch_status, "GPUNode", other, status)
+    assert f"belong to Node {own}" in forbidden(host.patch_status, "GPUNode", other, status)
     for extra in {"finalizers": ["example.com/stay"]}, {"labels": {"a": "b"}}, {"ownerReferences": []}:
-        assert "owned by its Node alone" in refusal(host.create, gpu_node(api, own, **extra))
+        assert "owned by its Node alone" in forbidden(host.create, gpu_node(api, own, **extra))
 
     host.create(gpu_node(api, own))
     lost = {"type": "LostCapacity", "status": "True", "reason": "Lost", "lastTransitionTime": "2026-01-01T00:00:00Z"}
     binders = {"expected": {"example.com/gpu": 2}, "conditions": [lost]}
     for field, value in binders.items():
-        assert "may change only" in refusal(host.patch_status, "GPUNode", own, {field: value})
+        assert "may change only" in forbidden(host.patch_status, "GPUNode", own, {field: value})
     api.patch_status("GPUNode", own, binders)
     assert host.patch_status("GPUNode", own, status)["status"] == binders | status
     for field in binders:
-        assert "may change only" in refusal(host.patch_status, "GPUNode", own, {field: None})
-    assert "cannot delete" in refusal(host.delete, "GPUNode", own)
-    assert "cannot list" in refusal(host.list, "GPUNode")
+        assert "may change only" in forbidden(host.patch_status, "GPUNode", own, {field: None})
+    assert "cannot delete" in forbidden(host.delete, "GPUNode", own)
+    assert "cannot list" in forbidden(host.list, "GPUNode")
 
 
 def test_a_token_that_is_bound_to_no_node_writes_nothing(host, api, control_plane):
     unbound = control_plane.api_with_token(control_plane.token(NAMESPACE, ACCOUNT))
-    assert "belong to no Node" in refusal(unbound.create, gpu_node(api, host.name))
+    assert "belong to no Node" in forbidden(unbound.create, gpu_node(api, host.name))
 
 
 def test_a_card_that_vanishes_lowers_the_offer_and_moves_its_claim(new_host, api, control_plane, webhook_port):

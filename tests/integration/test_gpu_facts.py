@@ -12,10 +12,7 @@ from lab.binaries import conda_prefix
 from lab.damage import blocking
 from lab.errors import LabError
 from lab.hosts import L40S, bare_host, captured_host, l40s_host, t4_host
-
-
-def missing(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+from lab.missing import skip_outside_ci
 
 
 def can_import(python, package):
@@ -28,7 +25,7 @@ def bare_python():
     try:
         python = conda_prefix("python-3.9", ["python=3.9"]) / "bin/python"
     except LabError as error:
-        missing(str(error))
+        skip_outside_ci(str(error))
     assert not any(can_import(python, package) for package in ("gpuhold_host", "grpc", "ansible"))
     return python
 
@@ -38,11 +35,11 @@ def debian_python():
     python = Path("/usr/bin/python3")
     libraries = Path("/usr/lib/python3/dist-packages")
     if not ((libraries / "grpc").exists() and (libraries / "google/protobuf").exists()):
-        missing("Run: apt-get install python3-grpcio python3-protobuf")
+        skip_outside_ci("Run: apt-get install python3-grpcio python3-protobuf")
     where = "import grpc, google.protobuf as protobuf; print(grpc.__file__, protobuf.__file__)"
     files = subprocess.check_output([python, "-I", "-c", where], text=True).split()
     if not all(Path(file).is_relative_to(libraries) for file in files):
-        missing(f"Debian's libraries are shadowed by {files}")
+        skip_outside_ci(f"Debian's libraries are shadowed by {files}")
     return python
 
 

@@ -10,11 +10,11 @@ import yaml
 from lab import objects
 from lab.ansible import Ansible
 from lab.hosts import L40S, l40s_host
-from lab.prometheus import Prometheus, check_machine
+from lab.prometheus import Prometheus
 from lab.waiting import eventually, wait_for
 from lab.workloads import deployment
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("needs_prometheus")]
 
 PLAYBOOK = "gpuhold.k8s.maintenance"
 UNTIL = "gpu.cozystack.io/maintenance-until"
@@ -103,7 +103,6 @@ def power(hosts, api, ansible, lab_folder):
 @pytest.fixture(scope="module")
 def alerts(hosts, binder, lab_folder):
     """Gives the installation's alerts that have been pending or firing since the hosts were set up."""
-    check_machine()
     offline = Ansible(lab_folder / "offline")
     variables = {"binder_image": "example.com/gpuhold:1", "binder_monitoring": "always", "binder_long_wait_seconds": 5}
     offline.playbook("gpuhold.k8s.render", variables=variables)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -15,23 +14,16 @@ from lab import objects
 from lab.ansible import CHECKOUT, Ansible
 from lab.api import ApiError
 from lab.binder import NAMESPACE
-from lab.errors import LabError
 from lab.fleet import Fleet
 from lab.paper_cluster import stamp
-from lab.prometheus import Prometheus, check_machine, promtool
+from lab.prometheus import Prometheus, promtool
 from lab.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("needs_prometheus")
 
 CASES = Path(__file__).with_name("alert_cases.yml")
 DASHBOARD = json.loads((CHECKOUT / "roles/binder/files/dashboard.json").read_text())
 METRIC = re.compile(r"\b(?:gpuhold|cozystack_gpu)_\w+")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def programs():
-    try:
-        check_machine()
-    except LabError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,9 @@
 import pytest
 
 from lab import stand_ins, vms
-from lab.api import ApiError
+from lab.api import refusal
 from lab.install import await_policies
 from lab.objects import RESOURCE, namespace, pod
-from lab.on_demand import dry_run
 
 CLAIMS = "gpu.cozystack.io/claims"
 FORGED = {RESOURCE: 1, f"gpuhold.held.victim.team.{RESOURCE}": 1}
@@ -25,14 +24,6 @@ def mode(request, ansible, api):
     return request.param
 
 
-def refusal(api, body):
-    try:
-        dry_run(api, body)
-    except ApiError as error:
-        return error.message
-    return ""
-
-
 def breaches(name):
     marked_vmi = vms.vmi("v", namespace=name)
     marked_vmi["metadata"]["annotations"] = {CLAIMS: "train"}
@@ -47,14 +38,14 @@ def breaches(name):
 @pytest.mark.parametrize("name", ["tenant", "vendor"])
 def test_each_breach_is_refused_and_an_ordinary_workload_is_not(mode, api, name):
     for body, expected in breaches(name):
-        assert expected in refusal(api, body)
-    assert [refusal(api, each) for each in (pod("p", namespace=name), vms.vmi("v", namespace=name))] == ["", ""]
+        assert expected in refusal(api.dry_run, body)
+    assert [refusal(api.dry_run, each) for each in (pod("p", namespace=name), vms.vmi("v", namespace=name))] == ["", ""]
 
 
 def test_missing_settings_open_no_gap(mode, api):
     api.delete("GPUSettings", "cluster")
     await_policies(api)
     for name in ("tenant", "vendor"):
-        assert all(refusal(api, body) for body, _ in breaches(name))
-    assert refusal(api, pod("p", namespace="vendor")) == ""
-    assert bool(refusal(api, pod("p", namespace="tenant"))) == (mode != "allowed")
+        assert all(refusal(api.dry_run, body) for body, _ in breaches(name))
+    assert refusal(api.dry_run, pod("p", namespace="vendor")) == ""
+    assert bool(refusal(api.dry_run, pod("p", namespace="tenant"))) == (mode != "allowed")

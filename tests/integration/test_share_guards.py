@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import pytest
 
 from lab import on_demand, vms
-from lab.api import MERGE_PATCH, ApiError
+from lab.api import MERGE_PATCH, refusal
 from lab.binder import NAMESPACE, SERVICE_ACCOUNT, Binder
 from lab.fleet import wait_refused
 from lab.objects import gpu_claim, pod, ready_condition
-from lab.on_demand import BILLING, NO_RESERVATION, RESERVATION_LABEL, OnDemandFleet, dry_run, is_gated, shares_of
+from lab.on_demand import BILLING, NO_RESERVATION, RESERVATION_LABEL, OnDemandFleet, is_gated, shares_of
 from lab.waiting import eventually
 from lab.workloads import copy_of
 
@@ -69,14 +69,6 @@ def owner(fleet, tenant):
 @pytest.fixture(scope="module")
 def rival(fleet, tenant):
     return tenant(RIVAL)
-
-
-def refusal(action, *arguments, **options):
-    try:
-        action(*arguments, **options)
-    except ApiError as error:
-        return error.message
-    return ""
 
 
 def bind(user, route, name, namespace, node):
@@ -160,9 +152,9 @@ def test_a_copy_of_a_pod_with_a_share_is_decided_afresh(api, fleet, owner, rival
     reserved, paying = fleet.run(fleet.pod("original")), api.get("Pod", "fair", RIVAL)
     paying["metadata"]["finalizers"] = [BILLING]
     for original in (reserved, paying):
-        theirs = dry_run(rival, copy_of(original, "copy", RIVAL))
+        theirs = rival.dry_run(copy_of(original, "copy", RIVAL))
         assert (shares_of(theirs), is_gated(theirs), theirs["metadata"].get("finalizers")) == ({FREE: 1}, True, None)
-        ours = dry_run(owner, copy_of(original, "copy", "owner"))
+        ours = owner.dry_run(copy_of(original, "copy", "owner"))
         assert (shares_of(ours), is_gated(ours), ours["metadata"].get("finalizers")) == ({HELD: 1}, False, None)
         assert not ours["metadata"].get("labels")
     api.delete("Pod", "original", "owner")
@@ -331,7 +323,7 @@ def test_where_raw_requests_are_forbidden_a_pod_on_a_reservation_is_not_raw(
 
 def test_without_the_webhooks_policies_still_keep_the_spot_share_and_price_to_spot_pods(api, tenant):
     fleet = OnDemandFleet(api, "bare", {"a": 1}, spot=True)
-    admitted = dry_run(api, fleet.pod("p", **on_demand.SPOT))
+    admitted = api.dry_run(fleet.pod("p", **on_demand.SPOT))
     body = fleet.pod("p", **{key: admitted["metadata"][key] for key in ("labels", "annotations")})
     api.delete("MutatingWebhookConfiguration", "gpuhold")
 
@@ -339,6 +331,6 @@ def test_without_the_webhooks_policies_still_keep_the_spot_share_and_price_to_sp
         wait_refused(api, body | {"spec": admitted["spec"] | change}, "a spot share needs priorityClassName")
     # Two policies refuse it, and the API server names either.
     wait_refused(api, fleet.pod("p") | {"spec": admitted["spec"]}, "the webhook of gpu-binder")
-    assert shares_of(dry_run(api, body | {"spec": admitted["spec"]})) == {fleet.spot_share: 1}
+    assert shares_of(api.dry_run(body | {"spec": admitted["spec"]})) == {fleet.spot_share: 1}
 
     wait_refused(tenant("bare"), gpu_claim("c", "bare", namespace="bare", spot=True), "cannot be spot")

@@ -8,9 +8,10 @@ from lab import on_demand, vms
 from lab.delays import check_delay, write_times
 from lab.fleet import wait_refused
 from lab.objects import pod
-from lab.on_demand import NO_RESERVATION, SPOT, OnDemandFleet, dry_run, pods_deleted_by_the_binder, shares_of
+from lab.on_demand import NO_RESERVATION, SPOT, OnDemandFleet, pods_deleted_by_the_binder, shares_of
 from lab.virt_controller import VMI
 from lab.waiting import eventually
+from lab.workloads import add_priority_class
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("binder")]
 
@@ -37,11 +38,6 @@ def fill_with_spot(fleet, count):
     for number in range(count):
         fleet.api.create(fleet.pod(f"spot-{number}", namespace=fleet.rival, **SPOT))
     return fleet.wait_all_running(count, fleet.rival)
-
-
-def add_priority_class(api, name, **fields):
-    api.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}} | fields)
-    return {"priorityClassName": name}
 
 
 def check_handover(control_plane, fleet, owner):
@@ -135,14 +131,14 @@ def test_only_a_class_that_says_so_sells_spot_and_never_with_a_long_grace(api):
     fleet = OnDemandFleet(api, "choosy", {"a": 1})
     slow_to_leave = fleet.pod("p", terminationGracePeriodSeconds=3600, **SPOT)
     wait_refused(api, slow_to_leave, "class choosy sells no spot GPUs")
-    assert shares_of(dry_run(api, pod("no-gpus", namespace="choosy", **SPOT))) == {}
+    assert shares_of(api.dry_run(pod("no-gpus", namespace="choosy", **SPOT))) == {}
 
     api.patch("GPUClass", "choosy", {"spec": {"spot": True}})
     fleet.wait_share(fleet.spot_share, 1)
-    spec = dry_run(api, slow_to_leave)["spec"]
+    spec = api.dry_run(slow_to_leave)["spec"]
     assert (spec["terminationGracePeriodSeconds"], spec["priority"], spec["preemptionPolicy"]) == (
         30,
         -(10**9),
         "Never",
     )
-    assert shares_of(dry_run(api, fleet.pod("p") | {"spec": spec | on_demand.NO_PRIORITY})) == {fleet.free_share: 1}
+    assert shares_of(api.dry_run(fleet.pod("p") | {"spec": spec | on_demand.NO_PRIORITY})) == {fleet.free_share: 1}

@@ -3,7 +3,7 @@
 import pytest
 
 from lab import stand_ins, vms
-from lab.api import MERGE_PATCH, ApiError
+from lab.api import MERGE_PATCH, refusal
 from lab.binder import NAMESPACE
 from lab.install import install
 from lab.objects import RESOURCE, gpu_claim, gpu_class, namespace, node, pod
@@ -58,7 +58,7 @@ def users(binder, control_plane, api):
     api.wait_for("Pod", "running", lambda found: "schedulingGates" not in found["spec"])
     api.create(vms.vmi("machine", [template_claim("l40s")]))
     api.create(vms.vmi("plain"))
-    wait_for(lambda: refusal(lambda: dry_run(api, pod("raw", {RESOURCE: 1}))), "the policies to read the settings")
+    wait_for(lambda: refusal(lambda: api.dry_run(pod("raw", {RESOURCE: 1}))), "the policies to read the settings")
     return users
 
 
@@ -77,18 +77,6 @@ def restricted(body):
         "seccompProfile": {"type": "RuntimeDefault"},
     }
     return body
-
-
-def refusal(action):
-    try:
-        action()
-    except ApiError as error:
-        return error.message
-    return ""
-
-
-def dry_run(api, body):
-    return api.request("POST", api.path(body["kind"], namespace=body["metadata"]["namespace"]), body, dryRun="All")
 
 
 def test_admins_and_editors_manage_claims_and_viewers_read_them(users):
@@ -255,7 +243,7 @@ def test_a_tenant_cannot_create(tenant, body, expected):
     ],
 )
 def test_forbidden_leaves_alone(users, api, body):
-    assert refusal(lambda: dry_run(api, body)) == ""
+    assert refusal(lambda: api.dry_run(body)) == ""
 
 
 @pytest.mark.parametrize("name", ["kube-system", NAMESPACE])
@@ -303,4 +291,4 @@ def test_without_the_webhooks_no_consumer_slips_past_the_gate(tenant, api):
     api.delete("MutatingWebhookConfiguration", "gpuhold")
     for spec, expected in (({}, "did not pass the webhook"), ({"nodeName": "gpu-1"}, "remove spec.nodeName")):
         body = pod("p", {RESOURCE: 1}, **consumer(["train"]), **spec)
-        eventually(lambda body=body, expected=expected: expected in refusal(lambda: dry_run(tenant, body)))
+        eventually(lambda body=body, expected=expected: expected in refusal(lambda: tenant.dry_run(body)))

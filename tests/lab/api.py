@@ -34,6 +34,15 @@ class ApiError(LabError):
         super().__init__(f"{request}: {status} {self.message}")
 
 
+def refusal(action: Callable[..., object], *arguments: object, **options: object) -> str:
+    """The API server's message, or an empty string if it allows the action."""
+    try:
+        action(*arguments, **options)
+    except ApiError as error:
+        return error.message
+    return ""
+
+
 class Resource(NamedTuple):
     prefix: str
     plural: str
@@ -85,6 +94,11 @@ class Api:
 
     def create(self, body: Object) -> Object:
         return self._call("POST", self.path(body["kind"], namespace=body["metadata"].get("namespace")), body)
+
+    def dry_run(self, body: Object) -> Object:
+        """What `create` would store."""
+        path = self.path(body["kind"], namespace=body["metadata"].get("namespace"))
+        return self._call("POST", path, body, dryRun="All")
 
     def replace(self, body: Object) -> Object:
         return self._call("PUT", self._path_of(body), body)

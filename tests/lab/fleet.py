@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from lab import objects, vms
-from lab.api import Api, ApiError, Object, Objects
+from lab.api import Api, Object, Objects, refusal
 from lab.kubelet import Kubelet
 from lab.waiting import eventually, wait_for
 
@@ -118,14 +118,11 @@ def wait_reason(api: Api, claim: str, reason: str, namespace: str) -> str:
 def wait_refused(api: Api, body: Object, cause: str) -> str:
     """Repeat a dry run until it is refused for this cause, since admission lags what it reads. Returns the message."""
 
-    def refusal() -> str:
-        try:
-            api.request("POST", api.path(body["kind"], namespace=body["metadata"].get("namespace")), body, dryRun="All")
-        except ApiError as error:
-            return error.message if cause in error.message else ""
-        return ""
+    def refused() -> str:
+        message = refusal(api.dry_run, body)
+        return message if cause in message else ""
 
-    return wait_for(refusal, f"a refusal that says {cause!r}")
+    return wait_for(refused, f"a refusal that says {cause!r}")
 
 
 def throughout(seconds: float, check: Callable[[], object]) -> None:

@@ -100,16 +100,11 @@ def wait_for_the_webhook(api: Api, resource: str, namespace: str) -> None:
 
     def gets_a_share() -> bool:
         try:
-            return bool(shares_of(dry_run(api, objects.pod("probe", {resource: 1}, namespace=namespace))))
+            return bool(shares_of(api.dry_run(objects.pod("probe", {resource: 1}, namespace=namespace))))
         except ApiError:
             return False
 
     wait_for(gets_a_share, f"the webhook to see pods that ask for {resource}")
-
-
-def dry_run(api: Api, body: Object) -> Object:
-    path = api.path(body["kind"], namespace=body["metadata"]["namespace"])
-    return dict(api.request("POST", path, body, dryRun="All"))
 
 
 def shares_of(pod: Object) -> dict[str, int]:

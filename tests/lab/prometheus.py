@@ -1,6 +1,5 @@
 """A real Prometheus on loopback, and promtool. Both come from Debian, since conda-forge's package lacks promtool."""
 
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any, Self
@@ -11,13 +10,6 @@ import yaml
 from lab.errors import LabError
 from lab.ports import free_port
 from lab.process import Process
-
-PROGRAMS = ("prometheus", "promtool")
-
-
-def check_machine() -> None:
-    if missing := [each for each in PROGRAMS if not shutil.which(each)]:
-        raise LabError(f"The tests of monitoring need {' and '.join(missing)}. Run: apt-get install prometheus")
 
 
 def promtool(*arguments: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:

@@ -6,10 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from lab.ansible import CHECKOUT, SCRIPTS, Ansible
 from lab.errors import LabError
+from lab.missing import skip_outside_ci
 
 # The commit of each release, oldest first. The upgrade tests run once for each.
 RELEASES = ("a5c2b201e6d2698b532a2855c886dfea89fc7235",)
@@ -52,8 +51,7 @@ def _require(commit: str) -> None:
     try:
         _run("git", "cat-file", "-e", f"{commit}^{{commit}}")
     except LabError:
-        reason = f"The release {commit} is not in this checkout's git history. Use a full clone."
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        skip_outside_ci(f"The release {commit} is not in this checkout's git history. Use a full clone.")
 
 
 def _run(*command: str | Path) -> str:

@@ -74,3 +74,9 @@ def _template(name: str, claims: vms.Claims, cpu: int, **spec: object) -> Object
     metadata = vms.consumer(claims)
     metadata["labels"]["app"] = name
     return {"metadata": metadata, "spec": objects.pod(name, {"cpu": cpu} if cpu else None, **spec)["spec"]}
+
+
+def add_priority_class(api: Api, name: str, **fields: object) -> Object:
+    """Returns the field that gives a pod this priority."""
+    api.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}} | fields)
+    return {"priorityClassName": name}
