@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 import urllib3
 
 from lab.api import MERGE_PATCH, ApiError
+from lab.kubelet import awaits_final_delete
 from soak import facts
 
 POLL_SECONDS = 0.2
@@ -34,7 +35,7 @@ def kubelets(api, watcher):
 def _sync(api, pod):
     metadata = pod["metadata"]
     name, namespace, version = metadata["name"], metadata["namespace"], {"resourceVersion": metadata["resourceVersion"]}
-    if metadata.get("deletionGracePeriodSeconds"):
+    if awaits_final_delete(pod):
         api.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions={"uid": metadata["uid"]})
     elif "nodeName" in pod["spec"] and facts.phase(pod) == "Pending" and not facts.is_deleted(pod):
         patch = {"metadata": version, "status": {"phase": "Running"}}

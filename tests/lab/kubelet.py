@@ -19,6 +19,12 @@ POLL_INTERVAL = 0.25
 FINISHED = ("Succeeded", "Failed")
 
 
+def awaits_final_delete(pod):
+    """Also one without grace or a finalizer, which stays if the API server was killed halfway through deleting it."""
+    metadata = pod["metadata"]
+    return "deletionTimestamp" in metadata and (metadata["deletionGracePeriodSeconds"] or "finalizers" not in metadata)
+
+
 class Kubelet:
     """A context manager. With `api` and `node`, it keeps that Node's device counts and runs the pods bound to it."""
 
@@ -162,7 +168,7 @@ class Kubelet:
             if "deletionTimestamp" in pod["metadata"]:
                 if pod["status"]["phase"] not in FINISHED:
                     self._set_status(pod, _ended_status(pod, "Failed"))
-                if pod["metadata"].get("deletionGracePeriodSeconds"):
+                if awaits_final_delete(pod):
                     self._api.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions={"uid": uid})
             elif uid in running and uid not in self._started:
                 self._start_pod(pod)
