@@ -194,6 +194,9 @@ def backup(lab_folder):
             api.create(objects.pod(name, {objects.RESOURCE: 1}, namespace=TENANT, **fields))
         assert running(api) == PODS
         api.wait_for("Pod", "on-demand", lambda found: not found["metadata"].get("finalizers"), TENANT)
+        # A hold that began in the second of the export has no time to bill, and gets no record from an import.
+        later = datetime.now(UTC) + timedelta(seconds=2)
+        wait_for(lambda: datetime.now(UTC) > later, "the on-demand pod to have run for a whole second")
         assert site.gpu(f"export {file}").status == 0
         listed = (each | {"kind": kind} for kind in VELERO_ORDER for each in api.list(kind))
         own = [each for each in listed if each["kind"] != "Namespace" or each["metadata"]["name"] == TENANT]

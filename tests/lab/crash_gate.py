@@ -71,10 +71,13 @@ class CrashGate:
     def _crash(self, answered_before: int, is_fatal: Callable[[Object], bool]) -> None:
         write = wait_for(lambda: self._answered()[answered_before:], "the admitted write to end")[0]
         stored = write["responseStatus"]["code"] < 300
+        if stored and is_fatal(write):
+            self.killed_after.append(f"{write['verb']} {write['objectRef']['resource']}")
+            self._binder.start()
+            # Other writes of the killed binder may still reach the gate. It stays shut for them, because the API
+            # server has given them up and would never report their end.
+            self._binder.wait_until(lambda: self._binder.probe("/healthz"), "it answered")
         with self._lock:
-            if stored and is_fatal(write):
-                self.killed_after.append(f"{write['verb']} {write['objectRef']['resource']}")
-                self._binder.start()
             self._answered_before = None
             self._binder.thaw()
 
