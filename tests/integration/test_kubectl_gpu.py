@@ -191,6 +191,17 @@ def test_nodes_shows_running_idle_raw_free_and_lost_units_and_the_cards(api, adm
     assert "There is no node rack-9" in admin("nodes rack-9").error
 
 
+def test_nodes_shows_what_is_earmarked_and_for_whom(api, admin, shop):
+    aside = shop("aside", 4, earmarkAfter="1s")
+    aside.hold("first", 3)
+    aside.queue("large", 4)
+    api.wait_for("GPUClaim", "large", lambda found: found["status"]["earmarks"], "aside")
+
+    header, row, *details = admin("nodes aside-1").rows
+    assert (header.split()[-2:], row.split()[-2:]) == (["EARMARKED", "AWAITED"], ["1", "3"])
+    assert "aside/large Collecting 4 1" in details
+
+
 def test_drain_preview_writes_nothing_and_the_binder_then_does_the_same(api, admin, control_plane, shop):
     pool = shop("pool", 8)
     pool.hold("idle", 2)

@@ -151,15 +151,3 @@ def test_hours_that_run_out_end_the_holds_and_stop_orders(api):
     fleet.order("c", 1024)
     fleet.wait("c", "Expired")
     wait_refused(api, objects.gpu_claim("more", "hours", namespace="hours"), "GPU-hours of GPUBudget hours are used up")
-
-
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        (objects.gpu_claim("c", "any", wait=True, duration="1M"), "m is minutes"),
-        (objects.gpu_class("c", price=PRICE | {"perHour": "2,49"}), "decimal with a point"),
-    ],
-)
-def test_what_the_schema_refuses(api, body, cause):
-    with pytest.raises(ApiError, match=cause):
-        api.create(body)

@@ -12,7 +12,7 @@ from lab.objects import gpu_claim, namespace, pod
 from lab.on_demand import NO_RESERVATION, OnDemandFleet, is_gated, pods_deleted_by_the_binder, shares_of
 from lab.virt_controller import VMI
 from lab.waiting import eventually, wait_for
-from lab.workloads import apply_examples, controller
+from lab.workloads import add_priority_class, apply_examples, controller
 
 pytestmark = pytest.mark.usefixtures("binder")
 
@@ -165,6 +165,26 @@ def test_a_job_whose_cpus_do_not_fit_on_one_node_runs_on_two(api, kubelets):
 
 
 @pytest.mark.slow
+def test_priority_opens_no_gate_but_an_ungated_pod_preempts_a_lower_one(api, control_plane, kubelets):
+    urgent = add_priority_class(api, "urgent", value=1000)
+    fleet = OnDemandFleet(api, "ranks", {"a": 2}, kubelets)
+
+    def most_cpus(name, **fields):
+        return pod(name, {fleet.resource: 1, "cpu": 40}, namespace="ranks", **fields)
+
+    fleet.run(most_cpus("low"))
+    api.create(fleet.pod("large", 2, **urgent))
+    eventually(lambda: fleet.warnings("large"))
+    assert is_gated(api.get("Pod", "large", "ranks"))
+    assert api.get("Pod", "low", "ranks")["status"]["phase"] == "Running"
+    api.delete("Pod", "large", "ranks")
+
+    fleet.run(most_cpus("small", **urgent))
+    api.wait_gone("Pod", "low", "ranks")
+    assert pods_deleted_by_the_binder(control_plane, "ranks") == []
+    eventually(lambda: [(each["type"], each["count"]) for each in fleet.records()] == [("OnDemand", 1)])
+
+
 def test_a_stateful_set_on_a_reservation_keeps_its_gpus_through_a_restart(api, control_plane, kubelets):
     fleet = OnDemandFleet(api, "stateful", {"a": 1, "b": 1}, kubelets)
     fleet.reserve("team", 1, 2)
