@@ -5,7 +5,7 @@ It serves table tests of decisions. Each rule is also shown against the real API
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -151,6 +151,15 @@ class PaperCluster:
     def send(self, write: Write) -> None:
         self.planner.answered(write, self.apply(write), self.now)
 
+    def step_until(self, probe: Callable[[], object]) -> None:
+        """Send batch after batch at this time, and stop after the one that makes the probe true."""
+        for _ in range(1000):
+            if probe():
+                return
+            for write in self.step():
+                self.send(write)
+        raise AssertionError(f"The probe stays false after {[write.summary for write in self.writes[-6:]]}")
+
     def settle(self) -> list[Write]:
         """Run until nothing is left to do at this time. Returns what was written."""
         first = len(self.writes)
@@ -177,6 +186,7 @@ class PaperCluster:
         body, found = msgspec.json.decode(msgspec.json.encode(write.body)), self.stored.get((kind, key))
         guard = body.get("preconditions") or {"resourceVersion": body["metadata"].get("resourceVersion")}
         if write.verb is Verb.CREATE:
+            assert (body["apiVersion"], body["kind"]) == (write.kind.api_version, kind)
             if found:
                 return Outcome.STALE
             self.create(body)

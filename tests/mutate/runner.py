@@ -26,7 +26,8 @@ class Verdict(Enum):
 
 
 def copy_checkout(checkout: Path, copy: Path) -> None:
-    for folder in ("controller", "tests"):
+    # The manual too, because a test checks its worked bill.
+    for folder in ("controller", "tests", "docs"):
         shutil.copytree(checkout / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(checkout / "pyproject.toml", copy)
 

@@ -93,6 +93,37 @@ def test_refusals(cluster, units, fields, cause):
 
 
 @pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"duration": "1s"}, "team has expired"),
+        ({"className": "typo"}, "of class typo, which does not exist"),
+        ({"className": "mi300"}, "holds amd.com/gpu; ask for that"),
+    ],
+)
+def test_a_named_reservation_that_cannot_serve_the_pod_is_refused(spec, cause):
+    classes = gpu_class("l40s"), gpu_class("mi300", "amd.com/gpu")
+    cluster = on_demand_cluster(*classes, gpu_reservation("team", "l40s", **spec))
+    with pytest.raises(DeniedError, match=cause):
+        cluster.admit(gpu_pod(labels={CHOOSE: "team"}))
+
+
+def test_a_reservation_that_is_being_deleted_takes_no_new_pod():
+    cluster = on_demand_cluster(gpu_reservation("team", "l40s", 2))
+    cluster.launch("runs", "n0")
+    cluster.delete("GPUReservation", "team")
+    assert shares(cluster.admit(gpu_pod()).object) == {FREE: 1}
+    with pytest.raises(DeniedError, match="team is being deleted"):
+        cluster.admit(gpu_pod(labels={CHOOSE: "team"}))
+
+
+@pytest.mark.parametrize(("zone", "share"), [("n1", held("team")), ("n0", FREE)])
+def test_a_pod_waits_for_a_pending_reservation_only_if_its_nodes_could_suit(zone, share):
+    cluster = on_demand_cluster(gpu_reservation("team", "l40s", 4, 2, nodeSelector={"zone": "n1"}))
+    assert cluster.state("team") == "Pending:Capacity"
+    assert shares(cluster.admit(gpu_pod(nodeSelector={"zone": zone})).object) == {share: 1}
+
+
+@pytest.mark.parametrize(
     ("default", "fields", "chosen"),
     [
         (False, {}, None),
@@ -229,6 +260,25 @@ def test_a_reservation_that_does_not_fit_whole_is_refused_or_queued(replicas, re
         ask(admit_reservation, cluster, gpu_reservation("team", "l40s", 3, replicas))
     queued = ask(admit_reservation, cluster, gpu_reservation("team", "l40s", 3, replicas, wait=True))
     assert (queued.object["metadata"]["finalizers"], len(queued.warnings)) == ([names.RESERVATION_FINALIZER], 1)
+
+
+@pytest.mark.parametrize("spec", [{"count": 0}, {"count": "two"}, {"replicas": 4097}, {"className": "L40S"}])
+def test_an_invalid_reservation_is_left_to_the_schema(cluster, spec):
+    body = gpu_reservation("team", "l40s")
+    body["spec"] |= spec
+    assert ask(admit_reservation, cluster, body).object == body
+
+
+def test_a_reservation_whose_name_is_taken_is_left_to_the_api_server(cluster):
+    assert ask(admit_reservation, cluster, gpu_reservation("new", "l40s", 4)).provisional
+
+
+def test_a_reservation_is_refused_if_no_node_could_store_its_share():
+    resource = ".".join(["vendor" * 10] * 3) + "/gpu"
+    cluster = on_demand_cluster(gpu_class("long", resource), node("n", {resource: 1}))
+    ask(admit_reservation, cluster, gpu_reservation("team", "long"))
+    with pytest.raises(DeniedError, match=r"NameTooLong.*choose a shorter name"):
+        ask(admit_reservation, cluster, gpu_reservation("team" * 15, "long"))
 
 
 @pytest.mark.parametrize(("mode", "warnings"), [("allowed", 1), ("forbidden", 0)])

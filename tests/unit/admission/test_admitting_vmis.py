@@ -103,6 +103,13 @@ def test_a_migration_target_is_refused_while_its_source_has_the_claims(cluster, 
     assert not refusal.value.provisional
 
 
+def test_it_cannot_make_its_launcher_look_like_a_copy_of_an_unmodified_pod(admit):
+    instance = vmi("v", ["train"])
+    instance["metadata"]["annotations"]["gpu.cozystack.io/added-claims"] = "true"
+    with pytest.raises(DeniedError, match="added-claims; remove it"):
+        admit(instance)
+
+
 def test_it_cannot_make_its_launcher_look_like_a_migration_target(admit):
     instance = vmi("v", ["train"])
     instance["metadata"]["labels"]["kubevirt.io/migrationJobUID"] = "x"

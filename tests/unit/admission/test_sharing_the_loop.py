@@ -123,6 +123,9 @@ async def test_a_namespace_that_uses_up_its_memory_is_refused_alone_and_only_mea
     reviews = [asyncio.create_task(ask("/pods", body)) for _ in range(2)]
     (refused,), (waiting,) = await asyncio.wait(reviews, timeout=30, return_when=asyncio.FIRST_COMPLETED)
     assert refused.result()["status"]["code"] == 429
+    # A small review that comes and goes leaves the waiting one counted.
+    assert (await ask("/claims", gpu_claim("small", "l40s")))["allowed"]
+    assert (await asyncio.wait_for(ask("/pods", body), 30))["status"]["code"] == 429
     cluster.add(gpu_claim("late", "l40s", namespace="other"))
     assert (await ask("/pods", body, "other"))["allowed"]
     cluster.add(gpu_claim("late", "l40s"))

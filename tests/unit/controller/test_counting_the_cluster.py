@@ -114,9 +114,7 @@ def test_a_reservation_waits_for_the_units_that_it_lacks():
 def test_blocks_that_have_not_been_granted_are_not_held():
     cluster = on_demand_cluster()
     cluster.add(gpu_reservation("team", "l40s", 2, 2))
-    while not cluster.blocks("team"):
-        for write in cluster.step():
-            cluster.send(write)
+    cluster.step_until(lambda: cluster.blocks("team"))
     assert (scrape(cluster)["bound"], scrape(cluster)["reservation_held default"]) == (0, 0)
 
 

@@ -83,9 +83,7 @@ def test_a_vm_that_blocks_the_drain_keeps_only_its_own_block():
 def test_a_block_is_metered_from_its_grant_until_its_last_pod_has_ended():
     cluster = on_demand_cluster()
     cluster.add(gpu_reservation("team", "l40s", 1, 2))
-    while not cluster.blocks("team"):
-        for write in cluster.step():
-            cluster.send(write)
+    cluster.step_until(lambda: cluster.blocks("team"))
     cluster.now += timedelta(seconds=30)
     assert hours(cluster) == {}
 

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -12,7 +12,7 @@ from gpuhold.cli.explaining.claims import explain_claim
 from gpuhold.cli.explaining.reservations import explain_reservation
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
 from lab.paper_bills import printed
-from lab.paper_cluster import PaperCluster, cluster_with
+from lab.paper_cluster import PaperCluster, cluster_with, stamp
 
 both_users = pytest.mark.parametrize("sees_all", [True, False], ids=["administrator", "tenant"])
 
@@ -82,6 +82,13 @@ def test_a_reservation_is_told_what_is_kept_for_it(cluster, sees_all):
     rows = printed(explain(cluster, "rival/secret", sees_all)).rows
     assert "Line: place 2 of 3, behind 1 order for 3 units (1 by priority)" in rows
     assert "Note: 4 units on n are kept for it as they come free, unbilled" in rows
+
+
+def test_an_order_is_told_when_and_on_what_terms_it_may_collect(cluster):
+    due = cluster.find("GPUClaim", "mine")["metadata"]["creationTimestamp"]
+    due = stamp(datetime.fromisoformat(due) + timedelta(minutes=30))
+    note = f"from {due} it may collect units as they come free, if there are nodes that could fit it"
+    assert note in " ".join(printed(explain(cluster, "default/mine", True)).rows)
 
 
 def test_a_reservation_is_not_told_that_earmarked_units_have_room(cluster):

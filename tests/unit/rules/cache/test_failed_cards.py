@@ -39,6 +39,7 @@ def test_the_tenant_whose_card_failed_is_told_and_no_other(status, delay):
     assert "restart the pod or VM" in last_event(cluster, "pod-a").message
     cluster.restart()
     assert [write.name for write in cluster.wait(GRACE * 2) if write.kind.name == "GPUClaim"] == []
+    assert [event for event in cluster.planner.events.pending if event.reason == "CardFailed"] == []
     cluster.patch("GPUNode", "n", {"status": dict.fromkeys(status)})
     cluster.wait()
     assert ready(cluster) == ["True:Held"] * 2

@@ -9,9 +9,10 @@ from fractions import Fraction
 import msgspec
 import pytest
 
-from gpuhold.api.usage import UsageRecord, decode_account
+from gpuhold.api.usage import GPUHours, Meter, UsageRecord, decode_account
 from gpuhold.cli.billing.reports import usage_report
 from gpuhold.rules.cache.usage_totals import with_swept
+from gpuhold.rules.reports.metering import read_usage, runs_out_at
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace, node
 from lab.paper_bills import from_account, from_records
 from lab.paper_cluster import START, PaperCluster, cluster_with, stamp
@@ -41,6 +42,12 @@ def records(cluster, *fields):
 
 def account(cluster, name="default"):
     return cluster.find("GPUAccount", f"{name}/gpuhold")["status"]
+
+
+def total_now(cluster):
+    """The unit-seconds and the running units that an account would be written with."""
+    meter = read_usage(cluster.view, cluster.view.usage_totals, "default", cluster.now).meter("Total")
+    return meter.unit_seconds, meter.running_units
 
 
 def test_a_hold_keeps_the_price_of_its_start_and_its_record_has_the_listed_labels():
@@ -86,6 +93,17 @@ def test_a_hold_that_ended_during_downtime_across_two_boundaries_is_split_withou
     assert records(cluster, "from", "until") == [(since, FEBRUARY), (FEBRUARY, MARCH), (MARCH, deleted)]
 
 
+def test_after_downtime_across_two_boundaries_only_the_present_period_has_the_new_price():
+    cluster = priced(gpu_claim("c", "l40s"), usage_period="month")
+    cluster.now += 65 * DAY
+    reprice(cluster, "9")
+    cluster.restart()
+    cluster.wait()
+    cluster.delete("GPUClaim", "c")
+    cluster.wait()
+    assert records(cluster, "price") == [("2.50",), ("2.50",), ("9",)]
+
+
 def test_a_claim_that_is_forced_out_with_a_closed_period_loses_neither_record():
     cluster = priced(gpu_claim("c", "l40s"), usage_period="day")
     cluster.now += DAY
@@ -118,6 +136,15 @@ def test_of_a_shared_budget_an_account_shows_only_the_limits_and_whether_they_ar
     cluster.wait(HOUR)
     assert json.dumps(account(cluster)) == before
     cluster.add(gpu_claim("last", "l40s", namespace="rival"))
+    cluster.wait(HOUR)
+    assert account(cluster)["budgets"][0]["full"] == ["total"]
+
+
+def test_a_limit_of_one_for_each_namespace_is_full_only_once_it_is_used():
+    cluster = priced(budget(limits={"total": 1}, scope="PerNamespace"))
+    cluster.wait(HOUR)
+    assert not account(cluster)["budgets"][0].get("full")
+    cluster.add(gpu_claim("c", "l40s"))
     cluster.wait(HOUR)
     assert account(cluster)["budgets"][0]["full"] == ["total"]
 
@@ -293,3 +320,30 @@ def test_an_account_runs_from_a_grant_that_lands_after_its_blocks_were_reported(
     cluster.send(grant)
     cluster.wait(timedelta(seconds=10))
     assert account(cluster)["total"]["runningUnits"] == 2
+
+
+def test_blocks_that_are_not_granted_yet_count_for_no_account():
+    cluster = priced()
+    cluster.add(gpu_reservation("team", "l40s", 2))
+    for _ in range(2):
+        while writes := cluster.step():
+            for write in writes:
+                if write.summary != "granted":
+                    cluster.send(write)
+        cluster.now += HOUR
+    assert [each["status"]["phase"] for each in cluster.all("GPUClaim")] == ["Bound"]
+    assert total_now(cluster) == (0, 0)
+
+
+def test_a_hold_counts_once_while_both_its_claim_and_its_record_exist():
+    cluster = priced(gpu_claim("c", "l40s"))
+    cluster.wait(datetime.fromisoformat(cluster.status("c")["heldSince"]) + HOUR - cluster.now)
+    cluster.delete("GPUClaim", "c")
+    cluster.step_until(lambda: cluster.all("GPUUsageRecord"))
+    assert (bool(cluster.find("GPUClaim", "c")), total_now(cluster)) == (True, (3600, 0))
+
+
+@pytest.mark.parametrize(("used", "seconds_left"), [(3599, 1), (3600, 0), (3601, 0)])
+def test_the_last_second_of_a_budgets_hours_can_be_used(used, seconds_left):
+    end = runs_out_at(GPUHours(limit=1), Meter(used, START, 1))
+    assert end == START + timedelta(seconds=seconds_left)

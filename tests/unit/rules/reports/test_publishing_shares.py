@@ -9,6 +9,7 @@ from gpuhold.rules.output.writes import Outcome
 from lab.objects import RESOURCE, gpu_claim, gpu_reservation, node, pod
 from lab.paper_scenes import last_event, refuse
 from lab.paper_shares import FREE, held, on_demand_cluster
+from lab.vms import consumer, template_claim
 
 TEAM = held("team")
 AUTOSCALER, KARPENTER = KEEP_NODE_ANNOTATIONS
@@ -141,6 +142,15 @@ def test_an_order_waits_for_the_lowering_only_while_a_pod_may_be_landing(unsched
         cluster.pass_time(31)
     cluster.add(gpu_claim("a", "l40s", 2))
     assert timeline(cluster) == [*order, (9, {FREE: "2"})]
+
+
+def test_an_order_also_waits_for_a_template_pod_that_is_on_its_way_with_the_free_share():
+    cluster = on_demand_cluster(nodes=1)
+    cluster.add(cluster.admit(pod("p", **consumer([template_claim("l40s")]))).object)
+    cluster.pass_time()
+    assert not cluster.is_gated("p")
+    cluster.add(gpu_claim("a", "l40s", 2))
+    assert timeline(cluster)[:2] == [(0, {FREE: None}), (9, "bound")]
 
 
 def test_an_order_goes_elsewhere_if_a_pod_lands_on_its_units_meanwhile():

@@ -94,6 +94,14 @@ def test_it_is_woken_once_when_the_cause_is_gone(cluster, cause, while_down):
     assert wakes(cluster) == 0
 
 
+def test_it_is_woken_again_when_a_limit_changes_again(cluster):
+    cluster.add(vms.vm("vm", [vms.template_claim("l40s", 3)]))
+    fail(cluster)
+    for max_count in (3, 4):
+        cluster.patch("GPUClass", "l40s", {"spec": {"maxCount": max_count}})
+        assert wakes(cluster) == 1
+
+
 def test_it_waits_for_the_last_of_its_claims(cluster):
     cluster.add(vms.vm("vm", ["x", "y"]), gpu_claim("x", "l40s"))
     fail(cluster)

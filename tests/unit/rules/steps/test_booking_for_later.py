@@ -6,6 +6,7 @@ import pytest
 
 from gpuhold.admission.reservations import admit_reservation
 from gpuhold.admission.review import DeniedError, Request
+from gpuhold.api.names import KEEP_NODE_ANNOTATIONS
 from gpuhold.rules.fit import search
 from lab.objects import condition, gpu_budget, gpu_claim, gpu_reservation, node
 from lab.paper_cluster import GRACE, START, stamp
@@ -83,12 +84,34 @@ def test_an_extension_across_a_booking_has_no_effect_until_the_booking_is_gone()
     assert cluster.status("c")["expiresAt"] == stamp(MONDAY + 9 * DAY)
 
 
+def test_an_active_reservation_cannot_be_extended_across_a_booking():
+    active = gpu_reservation("now", "l40s", 2, 2, endAt=stamp(START + DAY))
+    cluster = on_demand_cluster(budget(), active, booking(), nodes=1)
+    for end, granted in ((MONDAY + DAY, START + DAY), (MONDAY - 5 * MINUTE,) * 2):
+        cluster.patch("GPUReservation", "now", {"spec": {"endAt": stamp(end)}})
+        cluster.pass_time()
+        assert cluster.find("GPUReservation", "now")["status"]["expiresAt"] == stamp(granted)
+
+
 def test_a_booking_cannot_be_extended_into_the_next():
     cluster = on_demand_cluster(budget(), booking(), booking("next", MONDAY + 2 * DAY), nodes=1)
     for duration, granted in (("2d", DAY), ("36h", 1.5 * DAY)):
         cluster.patch("GPUReservation", "team", {"spec": {"duration": duration}})
         cluster.pass_time()
         assert cluster.find("GPUReservation", "team")["status"]["expiresAt"] == stamp(MONDAY + granted)
+
+
+def test_the_webhook_refuses_such_an_extension_and_lets_a_shorter_one_pass():
+    cluster = on_demand_cluster(budget(), booking(), booking("next", MONDAY + 2 * DAY), nodes=1)
+
+    def extend(duration):
+        stored = cluster.find("GPUReservation", "team")
+        changed = stored | {"spec": stored["spec"] | {"duration": duration}}
+        return admit_reservation(cluster.view, cluster.config, Request(changed, "UPDATE", "default", now=cluster.now))
+
+    assert extend("36h").warnings == ()
+    with pytest.raises(DeniedError, match=r"reservation team cannot be extended \(Booked\)"):
+        extend("2d")
 
 
 def test_two_bookings_that_are_decided_before_either_is_stored_do_not_get_the_same_units():
@@ -139,6 +162,18 @@ def test_it_counts_against_limits_from_its_order_and_only_once_at_its_start():
     assert cluster.find("GPUBudget", "b")["status"]["used"] == {"total": 4}
 
 
+def test_budgets_follow_a_booking_as_it_grows_and_shrinks():
+    cluster = on_demand_cluster(budget(limits={"total": 8}), booking(), nodes=3)
+    cluster.scale("team", 2)
+    cluster.pass_time()
+    cluster.add(gpu_claim("c", "l40s"))
+    cluster.pass_time()
+    assert cluster.where("c") == ["Pending:Budget"]
+    cluster.scale("team", 1)
+    cluster.pass_time()
+    assert cluster.status("c")["phase"] == "Bound"
+
+
 def test_scaling_a_booking():
     cluster = on_demand_cluster(budget(), booking())
     for replicas, state, nodes in (
@@ -150,6 +185,19 @@ def test_scaling_a_booking():
         cluster.pass_time()
         assert (cluster.state("team"), booked(cluster)) == (state, nodes)
     assert condition(cluster.find("GPUReservation", "team"), "Ready")["reason"] == "Scheduled"
+
+
+def test_autoscalers_are_kept_off_a_node_for_as_long_as_it_is_booked():
+    cluster = on_demand_cluster(budget(), booking())
+
+    def protected():
+        nodes = (each["metadata"] for each in cluster.all("Node"))
+        return [each["name"] for each in nodes if set(KEEP_NODE_ANNOTATIONS) <= set(each.get("annotations", ()))]
+
+    assert protected() == booked(cluster) == ["n0"]
+    cluster.delete("GPUReservation", "team")
+    cluster.pass_time()
+    assert protected() == []
 
 
 def test_pods_do_not_draw_on_it_before_its_start_unless_they_name_it():
@@ -165,6 +213,7 @@ def test_pods_do_not_draw_on_it_before_its_start_unless_they_name_it():
     [
         ({"maxAdvance": ""}, MONDAY, "needs a GPUBudget with maxAdvance"),
         ({"maxAdvance": "1d"}, MONDAY, "at most 1d after the order"),
+        ({"maxAdvance": "99w"}, START + 367 * DAY, "at most 366d after the order"),
         ({"maxDuration": "1h"}, MONDAY, "a hold of at most 1h"),
         ({}, START - DAY, "startAt .* is in the past"),
     ],
@@ -175,6 +224,29 @@ def test_refusals(terms, start, cause):
         admit_reservation(
             cluster.view, cluster.config, Request(booking(start=start), namespace="default", now=cluster.now)
         )
+
+
+@pytest.mark.parametrize("terms", [{"maxAdvance": "1d"}, {"maxDuration": "1h"}], ids=["maxAdvance", "maxDuration"])
+def test_the_binder_keeps_to_a_budgets_terms_for_a_booking_that_no_webhook_saw(terms):
+    cluster = on_demand_cluster(budget(**terms), booking())
+    assert (cluster.state("team").partition(":")[0], booked(cluster)) == ("Pending", [])
+
+
+def test_a_lost_hold_that_ends_before_a_booking_may_be_placed_again_on_booked_units():
+    cluster = on_demand_cluster(budget(), booking(), gpu_claim("c", "l40s", 4, endAt=stamp(START + DAY)))
+    (spare,) = {"n0", "n1"} - set(cluster.where("c"))
+    cluster.scale("team", 2)
+    cluster.pass_time()
+    cluster.set_ready(*cluster.where("c"), False)
+    cluster.wait(2 * GRACE)
+    assert (cluster.where("c"), spare in booked(cluster)) == ([spare], True)
+
+
+def test_the_smallest_max_advance_of_its_budgets_counts():
+    short = budget(maxAdvance="1d") | {"metadata": {"name": "short"}}
+    cluster = on_demand_cluster(budget(), short, gpu_budget("silent", {}))
+    with pytest.raises(DeniedError, match="at most 1d after the order"):
+        admit_reservation(cluster.view, cluster.config, Request(booking(), namespace="default", now=cluster.now))
 
 
 def test_a_refusal_names_the_earliest_start_that_fits_and_that_one_is_accepted():

@@ -8,10 +8,11 @@ from gpuhold.admission.claims import admit_claim
 from gpuhold.admission.review import DeniedError, Request
 from gpuhold.api.lifetimes import duration_text, parse_duration
 from lab import stand_ins
-from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, node
+from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, node, pod
 from lab.paper_cluster import GRACE, PaperCluster, cluster_with, gated_pod, stamp
 from lab.paper_scenes import start, start_vm
-from lab.paper_shares import on_demand_cluster
+from lab.paper_shares import on_demand_cluster, through_pod_webhooks
+from lab.vms import consumer
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 
@@ -85,6 +86,17 @@ def test_expired_is_final_counts_against_nothing_and_starts_no_pod():
     assert (cluster.find("GPUClaim", "c"), len(cluster.usage())) == (None, 1)
 
 
+def test_the_webhooks_tell_whoever_extends_or_names_an_expired_claim():
+    cluster, _ = lease(duration="1m")
+    cluster.wait(HOUR)
+    stored = cluster.find("GPUClaim", "c")
+    longer = Request(stored | {"spec": stored["spec"] | {"duration": "9d"}}, "UPDATE", "default", now=cluster.now)
+    (warning,) = admit_claim(cluster.view, cluster.config, longer).warnings
+    assert "has expired, which is final" in warning
+    with pytest.raises(DeniedError, match="has expired; delete it and order anew"):
+        through_pod_webhooks(cluster, pod("p", **consumer(["c"])))
+
+
 def test_its_pod_is_warned_gets_two_minutes_at_most_and_is_billed_until_it_has_left():
     cluster, began = lease(duration="2h")
     run_pod(cluster, terminationGracePeriodSeconds=3600)
@@ -126,6 +138,19 @@ def test_an_end_that_is_moved_into_the_past_takes_nothing_off_the_bill(spec):
     cluster, began = lease(idleTimeout="9d")
     cluster.wait(HOUR)
     change(cluster, **spec)
+    assert cluster.usage() == [("c", stamp(began), stamp(began + HOUR))]
+
+
+def test_a_deleted_claim_whose_pod_and_then_whose_time_ended_during_downtime_is_billed_until_the_pod():
+    cluster, began = lease(duration="10h")
+    run_pod(cluster)
+    cluster.delete("GPUClaim", "c")
+    cluster.settle()
+    ended = {"name": "main", "state": {"terminated": {"finishedAt": stamp(began + HOUR)}}}
+    cluster.now = began + 20 * HOUR
+    cluster.patch("Pod", "p", {"status": {"phase": "Succeeded", "containerStatuses": [ended]}})
+    cluster.restart()
+    cluster.wait()
     assert cluster.usage() == [("c", stamp(began), stamp(began + HOUR))]
 
 
@@ -274,9 +299,7 @@ def test_a_block_is_not_billed_past_an_end_that_no_binder_saw_if_its_reservation
 def test_a_reservation_that_is_lengthened_between_its_last_bind_and_its_grant_still_keeps_to_max_duration():
     cluster = on_demand_cluster(budget(maxDuration="1h"))
     cluster.add(gpu_reservation("team", "l40s", 1, 1, duration="1h"))
-    while not cluster.blocks("team"):
-        for write in cluster.step():
-            cluster.send(write)
+    cluster.step_until(lambda: cluster.blocks("team"))
     cluster.patch("GPUReservation", "team", {"spec": {"duration": "2h"}})
     cluster.pass_time()
     assert (cluster.state("team"), cluster.all("GPUClaim"), cluster.usage()) == ("Pending:MaxDuration", [], [])

@@ -42,6 +42,13 @@ def test_the_node_with_the_fewest_moves_is_cleared_and_the_holds_go_on():
     )
 
 
+def test_room_is_made_for_the_claims_of_one_pod_together():
+    cluster = scattered([1, 1], [1, 1, 1])
+    cluster.add(gpu_claim("left", "l40s", 4), gpu_claim("right", "l40s", 4), gated_pod("p", ["left", "right"]))
+    cluster.wait(GRACE)
+    assert (cluster.pin("p"), cluster.where("left", "right", "n0-0", "n0-1")) == ("n0", ["n0", "n0", "n1", "n1"])
+
+
 @pytest.mark.parametrize("spec", [{"makeRoom": False}, {"onCordon": "Stay"}])
 def test_a_class_has_to_allow_it(spec):
     cluster = scattered([1], [1], [1], **spec)

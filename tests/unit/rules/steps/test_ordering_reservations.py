@@ -1,7 +1,11 @@
 """A reservation holds all its new blocks or none."""
 
+from datetime import timedelta
+
 import pytest
 
+from gpuhold.admission.reservations import admit_reservation
+from gpuhold.admission.review import Request
 from gpuhold.rules.output.writes import Outcome
 from lab.objects import condition, gpu_budget, gpu_claim, gpu_class, gpu_reservation, node
 from lab.paper_cluster import GRACE, stamp
@@ -32,6 +36,19 @@ def test_of_two_that_need_everything_the_younger_has_no_claim_until_the_older_is
     cluster.pass_time()
     assert (cluster.find("GPUReservation", "team"), cluster.state("rival")) == (None, "Active")
     assert [each["spec"]["reservation"] for each in cluster.all("GPUUsageRecord")] == ["team", "team"]
+
+
+def test_its_node_selector_binds_its_blocks_also_when_they_move():
+    cluster = on_demand_cluster(team(2, 1, nodeSelector={"zone": "n1"}))
+    assert cluster.blocks("team") == {"n1": 1}
+    cluster.cordon("n1")
+    cluster.wait(GRACE)
+    assert cluster.blocks("team") == {"n1": 1}
+
+
+def test_a_disabled_binder_grants_none():
+    cluster = on_demand_cluster(team(), enabled=False)
+    assert (cluster.state("team"), cluster.all("GPUClaim")) == ("Pending:Disabled", [])
 
 
 def test_free_units_that_are_scattered_fit_no_block():
@@ -160,6 +177,7 @@ def test_an_increase_that_does_not_fit_waits_and_leaves_the_held_blocks_alone():
     cluster.pass_time()
     assert (cluster.state("team"), cluster.blocks("team")) == ("Active:Capacity", {"n0": 1})
     assert cluster.shares("n1") == {FREE: 4}
+    assert condition(cluster.find("GPUReservation", "team"), "Ready")["reason"] == "Growing"
     cluster.add(node("n2", 4))
     cluster.pass_time()
     assert (cluster.state("team"), cluster.blocks("team").total()) == ("Active", 3)
@@ -185,6 +203,7 @@ def test_afterwards_each_block_is_lost_and_placed_again_by_itself():
     cluster.set_ready("n0", False)
     cluster.wait(GRACE * 2)
     assert (cluster.state("team"), cluster.blocks("team"), cluster.shares("n0")) == ("Active:Capacity", {"n1": 1}, {})
+    assert "has lost 1 block of 4 units" in condition(cluster.find("GPUReservation", "team"), "Waiting")["message"]
     cluster.add(node("n2", 4))
     cluster.pass_time()
     assert (cluster.state("team"), cluster.shares("n2")) == ("Active", {held("team"): 4})
@@ -212,3 +231,21 @@ def test_without_shares_it_says_so_and_no_node_is_written():
     cluster = on_demand_cluster(team(), gpu_claim("own", "l40s"), raw_requests="allowed", publish_shares=False)
     assert (cluster.state("team"), cluster.where("own")) == ("Pending:SharesDisabled", ["n0"])
     assert not [write for write in cluster.writes if write.kind.name == "Node"]
+
+
+def test_its_duration_runs_from_when_its_first_block_is_billed_however_late_the_grant():
+    cluster = on_demand_cluster()
+    cluster.add(team(duration="1h"))
+    while writes := cluster.step():
+        for write in writes:
+            cluster.send(write)
+        cluster.now += timedelta(seconds=1)
+    first = min(each["status"]["heldSince"] for each in cluster.all("GPUClaim"))
+    assert cluster.find("GPUReservation", "team")["status"]["startedAt"] == first
+
+
+@pytest.mark.parametrize(("namespace", "provisional"), [("default", False), ("brand-new", True)])
+def test_the_webhook_waits_to_see_its_namespace_because_budgets_select_that(namespace, provisional):
+    cluster = on_demand_cluster()
+    request = Request(team(namespace=namespace), "CREATE", namespace, now=cluster.now)
+    assert admit_reservation(cluster.view, cluster.config, request).provisional is provisional

@@ -76,3 +76,14 @@ def test_a_pod_that_reached_its_node_meanwhile_is_not_deleted():
     cluster.send(deletion)
     cluster.wait(GRACE)
     assert (deletion.summary, cluster.pin("p"), cluster.where("a")) == ("deleted pinned pod", "n", ["n"])
+
+
+def test_the_claims_note_the_node_before_the_pod_goes_so_that_a_new_leader_avoids_it_too():
+    cluster = two_nodes("a")
+    start(cluster, gated_pod("p", ["a"], owner="ReplicaSet"))
+    refuse(cluster, "p")
+    cluster.settle()
+    cluster.now += timedelta(seconds=31)
+    cluster.step_until(lambda: not cluster.find("Pod", "p"))
+    cluster.restart()
+    assert start(cluster, gated_pod("q", ["a"], owner="ReplicaSet")) == "o"

@@ -14,7 +14,8 @@ from lab import objects, vms
 from lab.backups import as_velero_creates, billed_spans
 from lab.objects import gpu_budget, gpu_claim, gpu_class, gpu_reservation, namespace
 from lab.paper_backups import back_up, rebuilt, restore
-from lab.paper_cluster import stamp
+from lab.paper_cluster import gated_pod, stamp
+from lab.paper_scenes import start
 from lab.paper_shares import FREE, held, on_demand_cluster
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -180,6 +181,18 @@ def test_a_restored_hold_takes_no_units_that_have_been_booked_since():
     assert (new.where("endless", "short"), new.state("later")) == (["Lost:Capacity", "n0"], "Scheduled")
 
 
+def test_a_hold_stays_on_a_full_node_where_its_own_pod_still_runs():
+    cluster = on_demand_cluster(claim("c", 4), nodes=1)
+    start(cluster, gated_pod("p", ["c"], 4))
+    cluster.run("p")
+    cluster.pass_time()
+    backup, began = only(back_up(cluster), "GPUClaim"), since(cluster, "c")
+    del cluster.stored["GPUClaim", "default/c"]
+    restore(cluster, backup)
+    cluster.pass_time()
+    assert (cluster.where("c"), since(cluster, "c"), cluster.usage()) == (["n0"], began, [])
+
+
 def test_a_copy_in_another_namespace_is_billed_from_its_restore():
     cluster = on_demand_cluster(claim("c"), namespace("copy"))
     cluster.wait(HOUR)
@@ -233,6 +246,15 @@ def test_reservations_and_bookings_stand():
     assert new.find("GPUReservation", "later")["status"]["bookedNodes"] == [{"nodeName": "n3", "blocks": 1}]
     new.wait(7 * DAY)
     assert (new.state("later"), new.blocks("later").total()) == ("Active", 1)
+
+
+def test_blocks_that_are_seen_before_their_reservation_wait_for_it_but_not_for_ever():
+    old = on_demand_cluster(gpu_reservation("team", "l40s", 2))
+    new = rebuilt(old, HOUR)
+    restore(new, only(back_up(old), "GPUClass", "GPUClaim"))
+    written = new.pass_time(29)
+    assert [write for write in written if write.kind.name == "GPUClaim"] == []
+    assert "restored" in [write.summary for write in new.pass_time(2)]
 
 
 def test_a_batch_that_the_backup_caught_halfway_is_neither_granted_nor_billed():
@@ -375,3 +397,13 @@ def test_a_budgets_hours_survive_with_swept_records(as_the_manual_says):
     assert meters[0] == meters[1] > 51 * 3600
     new.wait(50 * HOUR)
     assert new.view.budgets["all"].exhausted
+
+
+def test_a_budget_that_is_there_already_counts_the_hours_that_a_restored_account_brings():
+    cluster = on_demand_cluster(budget(gpuHours={"limit": 100, "period": "Total"}))
+    cluster.wait(HOUR)
+    swept = {"usage": [{"month": "", "className": "", "type": "", "unitSeconds": 7200}]}
+    metadata = {"annotations": {names.IMPORT_ANNOTATION: "former-uid"}}
+    cluster.patch("GPUAccount", "gpuhold", {"metadata": metadata, "swept": swept})
+    cluster.wait(HOUR)
+    assert cluster.view.budgets["all"].hours.at(cluster.now) == 7200

@@ -140,6 +140,14 @@ def test_only_nodes_that_the_pod_allows_count():
     assert gated(cluster) == ["b"]
 
 
+def test_an_affinity_for_a_nodes_name_counts_too():
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    cluster = on_demand_cluster(size=1)
+    submit(cluster, "a", "b", affinity=affinity)
+    assert gated(cluster) == ["b"]
+
+
 def test_a_pod_counts_against_budgets_from_its_ungating_even_while_it_is_unschedulable():
     cluster = on_demand_cluster(gpu_budget("all", {"total": 2}))
     submit(cluster, "a", "b", "c")
@@ -154,6 +162,33 @@ def test_a_pod_counts_against_budgets_from_its_ungating_even_while_it_is_unsched
     assert gated(cluster) == []
 
 
+def test_a_pod_whose_volume_is_being_made_takes_up_room_on_that_node():
+    cluster = on_demand_cluster(size=1)
+    metadata = {"name": "disk", "namespace": "default"}
+    cluster.add({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {}})
+    submit(cluster, "p", volumes=[{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}])
+    chosen = {"annotations": {"volume.kubernetes.io/selected-node": "n1"}}
+    cluster.patch("PersistentVolumeClaim", "disk", {"metadata": chosen})
+    for zone in ("n1", "n0"):
+        submit(cluster, f"wants-{zone}", nodeSelector={"zone": zone})
+    assert gated(cluster) == ["wants-n1"]
+
+
+def test_a_pod_is_billed_although_its_claim_was_forced_out_before_it_got_a_node():
+    cluster = on_demand_cluster()
+    submit(cluster, "p")
+    (claim,) = cluster.all("GPUClaim")
+    cluster.patch("GPUClaim", claim["metadata"]["name"], {"metadata": {"finalizers": []}})
+    cluster.delete("GPUClaim", claim["metadata"]["name"])
+    cluster.schedule("p", "n1")
+    start = stamp(cluster.now)
+    cluster.wait(HOUR)
+    cluster.finish("p")
+    end = stamp(cluster.now)
+    cluster.pass_time()
+    assert periods(cluster) == [(start, end)]
+
+
 def test_a_pod_that_stays_unschedulable_stops_taking_up_room():
     cluster = on_demand_cluster(nodes=1, size=1)
     submit(cluster, "stuck", "next")
@@ -166,7 +201,7 @@ def test_a_pod_that_stays_unschedulable_stops_taking_up_room():
     assert cluster.where(*claims) == ["Pending", "Pending:Unschedulable"]
 
 
-def test_the_next_pod_on_a_card_is_attached_only_once_the_last_ones_claim_is_released():
+def card_that_passes_to_the_next_pod():
     cluster = on_demand_cluster(nodes=1, size=1)
     submit(cluster, "next")
     refuse(cluster, "next")
@@ -174,10 +209,21 @@ def test_the_next_pod_on_a_card_is_attached_only_once_the_last_ones_claim_is_rel
     cluster.launch("last", "n0")
     cluster.finish("last")
     cluster.schedule("next", "n0")
+    return cluster
+
+
+def test_the_next_pod_on_a_card_is_attached_only_once_the_last_ones_claim_is_released():
+    cluster = card_that_passes_to_the_next_pod()
     while writes := cluster.step():
         cluster.send(writes[0])
         assert [each.get("status", {}).get("phase") for each in cluster.all("GPUClaim")].count("Attached") <= 1
     assert cluster.all("GPUClaim")[0]["status"]["attachedTo"]["pod"] == "next"
+
+
+def test_the_next_pod_on_a_card_is_not_attached_while_the_last_ones_release_is_under_way():
+    cluster = card_that_passes_to_the_next_pod()
+    summaries = [write.summary for writes in iter(cluster.step, []) for write in writes]
+    assert ("released" in summaries, "attached" in summaries) == (True, False)
 
 
 def test_a_share_that_does_not_match_the_template_opens_no_gate():

@@ -10,6 +10,7 @@ from gpuhold.api.shares import spot_share
 from lab import objects, vms
 from lab.objects import RESOURCE, gpu_budget, gpu_claim, gpu_class, gpu_reservation
 from lab.paper_cluster import GRACE
+from lab.paper_scenes import last_event
 from lab.paper_shares import FREE, held, on_demand_cluster
 
 SPOT = spot_share("l40s", RESOURCE)
@@ -210,6 +211,31 @@ def test_it_is_deleted_once_a_disruption_budget_selects_it(comes_later):
         cluster.patch(*change)
         cluster.pass_time()
     assert leaving(cluster) == ["s1"]
+
+
+def test_spot_pods_may_come_again_once_the_disruption_budget_is_gone():
+    cluster = selling_spot(disruption_budget({"selector": {}}))
+    with pytest.raises(DeniedError, match="PodDisruptionBudget"):
+        fill_with_spot(cluster, 1)
+    cluster.delete("PodDisruptionBudget", "keep")
+    fill_with_spot(cluster, 1)
+    assert (cluster.find("Pod", "s0")["spec"]["nodeName"], leaving(cluster)) == ("n0", [])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [AS_SPOT, {"labels": {names.RESERVATION_LABEL: "none"}}, {}],
+    ids=["spot", "on demand", "on a reservation"],
+)
+def test_a_rename_deletes_a_pod_that_waits_for_a_share_of_the_former_name(fields):
+    cluster = selling_spot(gpu_reservation("team", "l40s"))
+    cluster.submit("waits", **fields)
+    cluster.pass_time()
+    cluster.patch("Node", "n0", {"status": {"allocatable": {RESOURCE: "0", "nvidia.com/gpu": "4"}}})
+    cluster.patch("GPUClass", "l40s", {"spec": {"source": {"devicePlugin": {"resourceName": "nvidia.com/gpu"}}}})
+    cluster.pass_time()
+    assert leaving(cluster) == [each["metadata"]["name"] for each in cluster.all("Pod")]
+    assert "are now called nvidia.com/gpu" in last_event(cluster, "waits").message
 
 
 def test_when_a_class_stops_selling_spot_only_the_waiting_pods_are_deleted():

@@ -181,3 +181,17 @@ def test_a_pod_from_before_a_purge_and_a_new_install_stays(cluster):
     cluster.restart()
     cluster.pass_time(60)
     assert "deletionTimestamp" not in cluster.find("Pod", "old")["metadata"]
+
+
+def test_a_deleted_block_whose_pod_vanished_during_downtime_is_billed_until_the_binder_is_back():
+    cluster = on_demand_cluster(gpu_reservation("team", "l40s"))
+    cluster.launch("p", "n0")
+    cluster.delete("GPUReservation", "team")
+    cluster.wait(HOUR)
+    cluster.remove("p")
+    cluster.now += HOUR
+    back = stamp(cluster.now)
+    cluster.restart()
+    cluster.wait(HOUR)
+    ((_, _, until),) = cluster.usage()
+    assert back <= until < stamp(cluster.now)
