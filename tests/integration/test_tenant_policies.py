@@ -17,6 +17,7 @@ RBAC = "rbac.authorization.k8s.io"
 GATE = {"name": CLAIMS}
 WANTS_A_GPU = {"name": "fetch", "image": "workload", "resources": {"limits": {RESOURCE: "1"}}}
 VMI = "VirtualMachineInstance"
+MORE_GPU_NAMES = [f"example.com/vgpu-{number}" for number in range(600)]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def control_plane_options():
 
 @pytest.fixture(scope="module")
 def binder_flags():
-    return ["--gpu-raw-resource-names=forbidden"]
+    return ["--gpu-raw-resource-names=forbidden", f"--gpu-resource-names={','.join(MORE_GPU_NAMES)}"]
 
 
 @pytest.fixture(scope="module")
@@ -214,6 +215,7 @@ def forged_launcher():
     [
         (pod("p", {RESOURCE: 1}), f"hands out {RESOURCE} only through claims and reservations; create a"),
         (pod("p", {RESOURCE: 1}), "with kubectl debug, add --profile=general --keep-labels --keep-annotations"),
+        (pod("p", {"example.com/nic": 1, RESOURCE: 0, MORE_GPU_NAMES[-1]: 1}), f"hands out {MORE_GPU_NAMES[-1]} only"),
         (pod("p", initContainers=[WANTS_A_GPU]), "only through claims"),
         (pod("p", initContainers=[WANTS_A_GPU | {"restartPolicy": "Always"}]), "only through claims"),
         (vms.vmi("v", gpus=[RESOURCE]), "only through claims"),
@@ -244,6 +246,12 @@ def test_a_tenant_cannot_create(tenant, body, expected):
 )
 def test_forbidden_leaves_alone(users, api, body):
     assert refusal(lambda: api.dry_run(body)) == ""
+
+
+def test_a_pod_without_gpus_is_not_compared_with_each_gpu_name(tenant):
+    """If each of its containers were, that would exceed what the API server lets one expression cost."""
+    containers = [{"name": f"c{number}", "image": "web", "resources": {"limits": {"cpu": 1}}} for number in range(250)]
+    assert refusal(lambda: tenant.dry_run(pod("p", containers=containers))) == ""
 
 
 @pytest.mark.parametrize("name", ["kube-system", NAMESPACE])
